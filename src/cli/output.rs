@@ -1,0 +1,56 @@
+//! A command's result, for people or as JSON.
+
+use std::io::Write;
+
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::check::{Check, Verdict};
+use crate::model::column::spell;
+
+/// For people, one `name  value` line for each value.
+pub fn print(result: &impl Serialize, json: bool) -> anyhow::Result<()> {
+    let mut out = std::io::stdout().lock();
+    if json {
+        return Ok(writeln!(out, "{}", serde_json::to_string_pretty(result)?)?);
+    }
+    let mut lines = Vec::new();
+    flatten("", &serde_json::to_value(result)?, &mut lines);
+    let width = lines.iter().map(|(name, _)| name.len()).max().unwrap_or(0);
+    Ok(lines.iter().try_for_each(|(name, value)| writeln!(out, "{name:width$}  {value}"))?)
+}
+
+fn flatten(path: &str, value: &Value, lines: &mut Vec<(String, String)>) {
+    let within = |name: &str| if path.is_empty() { name.into() } else { format!("{path}.{name}") };
+    let text = |value: &Value| spell(value).replace(char::is_control, " ");
+    match value {
+        Value::Null => {}
+        Value::Object(fields) => {
+            fields.iter().for_each(|(name, value)| flatten(&within(name), value, lines))
+        }
+        Value::Array(items) if items.iter().any(Value::is_object) => {
+            (1..)
+                .zip(items)
+                .for_each(|(number, item)| flatten(&within(&number.to_string()), item, lines));
+        }
+        Value::Array(items) => {
+            lines.push((path.into(), items.iter().map(text).collect::<Vec<_>>().join(", ")))
+        }
+        _ => lines.push((path.into(), text(value))),
+    }
+}
+
+pub fn print_checks(checks: &[Check], json: bool) -> anyhow::Result<()> {
+    if json {
+        return print(&checks, true);
+    }
+    let mut out = std::io::stdout().lock();
+    for Check { subject, verdict, advice } in checks {
+        match verdict {
+            Verdict::Ok => writeln!(out, "ok       {subject}")?,
+            Verdict::Warning => writeln!(out, "warning  {subject}: {advice}")?,
+            Verdict::Problem => writeln!(out, "PROBLEM  {subject}: {advice}")?,
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,163 @@
+//! What a writer can do to a document: create it, edit it, set its level and move it.
+
+use serde_json::Value;
+
+use super::{Target, create, reads, write};
+use crate::app::App;
+use crate::dispatch::{self, STAFF_PATIENCE};
+use crate::error::{Error, Result};
+use crate::model::acl::{Acl, Level};
+use crate::model::caller::Caller;
+use crate::model::column::Kind;
+use crate::model::document::Document;
+use crate::model::document_fields::{accept, checked, sort_key};
+use crate::model::layout::NAME;
+use crate::model::row::{Row, check_id, nonce};
+use crate::retry::{self, FOR_CALLERS};
+use crate::{projects, row};
+
+/// The `read` of a request body, if it has one.
+pub fn requested_acl(body: &Row) -> Result<Option<Acl>> {
+    if checked("read", Kind::StringList, body.get("read")).map_err(Error::Invalid)?.is_null() {
+        return Ok(None);
+    }
+    let read = Acl::new(body.strings("read"));
+    if read.level() == Level::Sealed {
+        return Err(Error::Invalid("read must not hold compliance: nobody could undo that".into()));
+    }
+    Ok(Some(read))
+}
+
+fn requested_id(body: &Row, name: &str) -> Result<Option<String>> {
+    let checked = |id: &str| check_id(id).map(|()| Some(id.to_owned()));
+    match body.get(name) {
+        Value::Null => Ok(None),
+        Value::String(id) => checked(id).map_err(|why| Error::Invalid(format!("{name}: {why}"))),
+        _ => Err(Error::Invalid(format!("{name} must be a string"))),
+    }
+}
+
+async fn accepted(app: &App, caller: &Caller, body: &Row) -> Result<Row> {
+    // The latest, so that a field can be set as soon as it is declared.
+    let declaration = match app.declared.recent().await? {
+        recent if accept(body, caller.audience(), &recent).is_ok() => recent,
+        _ => app.declared.latest().await?,
+    };
+    accept(body, caller.audience(), &declaration).map_err(Error::Invalid)
+}
+
+/// Keeps what follows from the other fields in step.
+pub fn touch(app: &App, document: &mut Document) {
+    let sort = sort_key(document.text(NAME).unwrap_or_default());
+    document.set("displayNameSort", sort);
+    document.set("updatedAt", app.now().iso());
+}
+
+/// A row as it is before anything is ingested.
+pub fn blank(app: &App, id: &str) -> Document {
+    let row = row! {
+        "id": id,
+        "createdAt": app.now().iso(),
+        "contentExtracted": false,
+        "contentPageCount": 0,
+    };
+    Document::new(row, app.now())
+}
+
+pub async fn create(app: &App, caller: &Caller, body: &Row) -> Result<Document> {
+    let id = requested_id(body, "id")?.unwrap_or_else(nonce);
+    let project = requested_id(body, "projectId")?;
+    let own = requested_acl(body)?.unwrap_or_else(|| Level::Staff.acl());
+    let fields = accepted(app, caller, body).await?;
+    if fields.text(NAME).is_none_or(|name| name.trim().is_empty()) {
+        return Err(Error::Invalid("displayName is required".into()));
+    }
+    if !caller.reaches(project.as_deref()) {
+        return Err(Error::NO_PROJECT);
+    }
+    let created = retry::rebuilding(FOR_CALLERS, || async {
+        let mut document = blank(app, &id);
+        let existing = write::locate(app, &id, None).await?;
+        if existing.as_ref().is_some_and(|row| !row.is_gone()) {
+            return Err(Error::Conflict(format!("a document with the id {id:?} exists")));
+        }
+        let cap = match &project {
+            Some(project) => Some(projects::visible(app, caller, project).await?.acl()),
+            None => None,
+        };
+        document.merge(fields.clone());
+        document.set("projectId", project.clone());
+        document.set("ownRead", &own);
+        document.derive_acl(cap.as_ref());
+        touch(app, &mut document);
+        create::insert(app, document, existing).await
+    })
+    .await?;
+    dispatch::after_write(app, &created).await;
+    Ok(created)
+}
+
+/// Applies `change` to the stored row, anew after each loss, and sets the chunks following.
+async fn update<F>(app: &App, target: &Target, change: impl Fn(Document) -> F) -> Result<Document>
+where
+    F: Future<Output = Result<Document>>,
+{
+    let (before, saved) = retry::rebuilding(FOR_CALLERS, || async {
+        let before = reads::for_writing(app, target).await?;
+        let mut after = change(before.clone()).await?;
+        touch(app, &mut after);
+        let saved = write::save(app, &before, after).await?;
+        Ok((before, saved))
+    })
+    .await?;
+    dispatch::after_change(app, &before, &saved, STAFF_PATIENCE).await;
+    Ok(saved)
+}
+
+pub async fn edit(app: &App, target: &Target, body: &Row) -> Result<Document> {
+    let fields = &accepted(app, &target.caller, body).await?;
+    update(app, target, |mut document| async move {
+        document.merge(fields.clone());
+        Ok(document)
+    })
+    .await
+}
+
+pub async fn set_level(app: &App, target: &Target, level: Level) -> Result<Document> {
+    update(app, target, |mut document| async move {
+        let present = document.acl().level();
+        if present == Level::Public && level < present && !target.caller.is_sysadmin() {
+            return Err(Error::Forbidden("only a sysadmin can take a document off level 4"));
+        }
+        let own = level.acl();
+        let cap = projects::cap(app, document.project_id()).await?;
+        if level > present && cap.as_ref().is_some_and(|cap| level > cap.level()) {
+            return Err(Error::Conflict("a document cannot be wider than its project".into()));
+        }
+        if level == Level::Public {
+            document.remove("levelHeldAt");
+        } else {
+            if level < present.max(document.own_acl().level()) {
+                document.set("levelHeldAt", app.now().iso());
+            }
+            // Even if the row was this narrow already: its copies may not be.
+            document.work.hide();
+        }
+        document.set_acl(&cap.map_or_else(|| own.clone(), |cap| own.capped_by(&cap)));
+        document.set("ownRead", &own);
+        Ok(document)
+    })
+    .await
+}
+
+pub async fn move_to(app: &App, target: &Target, body: &Row) -> Result<Document> {
+    let project = requested_id(body, "projectId")?;
+    let project = &project.ok_or_else(|| Error::Invalid("projectId is required".into()))?;
+    update(app, target, |mut document| async move {
+        let cap = projects::visible(app, &target.caller, project).await?.acl();
+        document.set("projectId", project.as_str());
+        document.derive_acl(Some(&cap));
+        Ok(document)
+    })
+    .await
+}

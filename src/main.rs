@@ -1,0 +1,31 @@
+use std::process::ExitCode;
+
+use clap::Parser;
+use restamp::cli::Cli;
+use restamp::settings::Env;
+use restamp::store::cosmos::IMDS_SWITCH;
+
+fn main() -> ExitCode {
+    // SAFETY: no other thread exists yet. The Cosmos driver has no other way to be told.
+    #[expect(unsafe_code, reason = "setting a variable of this process")]
+    unsafe {
+        std::env::set_var(IMDS_SWITCH, "1");
+    }
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(usage) => {
+            let _ = usage.print();
+            return ExitCode::from(u8::from(usage.use_stderr()));
+        }
+    };
+    let run = || {
+        let runtime = tokio::runtime::Runtime::new()?;
+        let outcome = runtime.block_on(Box::pin(cli.run(&Env::of_process())));
+        runtime.shutdown_background();
+        outcome
+    };
+    run().unwrap_or_else(|error| {
+        eprintln!("error: {error:#}");
+        ExitCode::FAILURE
+    })
+}

@@ -1,0 +1,16 @@
+//! Pure types and rules: nothing here reads or writes anything.
+
+pub mod acl;
+pub mod caller;
+pub mod column;
+pub mod declaration;
+pub mod document;
+pub mod document_fields;
+pub mod filter;
+pub mod layout;
+pub mod project;
+pub mod row;
+pub mod stamp;
+pub mod time;
+pub mod token;
+pub mod work;

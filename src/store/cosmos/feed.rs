@@ -1,0 +1,62 @@
+//! The change feed. The SDK polls the physical partitions in turn, and starts with the same one
+//! after each resume, so only whole rounds are read: anything less would starve the last.
+
+use azure_data_cosmos::FeedScope;
+use azure_data_cosmos::feed::ContinuationToken;
+use azure_data_cosmos::options::{ChangeFeedOptions, ChangeFeedStartFrom};
+use futures::TryStreamExt;
+
+use super::client::{Client, MAX_FAN_OUT, count_charge, failure, page_size};
+use crate::model::row::Row;
+use crate::store::{Changes, Result, StoreError};
+
+/// A partition that has not been polled once would take "now" anew at each resume.
+pub async fn end(client: &Client, container: &str) -> Result<String> {
+    Ok(round(client, container, None, 1).await?.position)
+}
+
+pub async fn read(
+    client: &Client,
+    container: &str,
+    position: &str,
+    limit: usize,
+) -> Result<Changes> {
+    round(client, container, Some(position), limit).await
+}
+
+async fn round(
+    client: &Client,
+    container: &str,
+    position: Option<&str>,
+    limit: usize,
+) -> Result<Changes> {
+    let container = client.container(container).await?;
+    let partitions =
+        || async { client.promptly(container.read_feed_ranges(None)).await.map(|all| all.len()) };
+    let mut options = ChangeFeedOptions::default()
+        .with_operation_options(client.paged())
+        .with_max_item_count(page_size(limit / partitions().await?.max(1)));
+    options.feed.max_fan_out = Some(MAX_FAN_OUT);
+    options.feed.continuation_token = position.map(|at| ContinuationToken::from_string(at.into()));
+    let open = async {
+        let (scope, start) = (FeedScope::full_container(), ChangeFeedStartFrom::Now);
+        match container.query_change_feed::<Row>(scope, start, Some(options)).await {
+            // Made for another container, or damaged. The service was not even asked.
+            Err(error) if !error.is_from_wire() && !error.status().is_transient() => Ok(None),
+            opened => opened.map(Some),
+        }
+    };
+    let mut pages = client.promptly(open).await?.ok_or(StoreError::UnknownPosition)?;
+    let mut rows = Vec::new();
+    let mut polled = 0;
+    // Counted anew each time, since a poll may find that a partition has split.
+    while polled < partitions().await? {
+        if let Some(page) = pages.try_next().await.map_err(failure)? {
+            count_charge(page.headers());
+            rows.extend(page.items().iter().filter_map(|change| change.current().cloned()));
+        }
+        polled += 1;
+    }
+    let position = pages.to_continuation_token().map_err(failure)?.as_str().into();
+    Ok(Changes { rows, position })
+}

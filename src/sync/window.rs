@@ -1,0 +1,128 @@
+//! One window of the store's changes: push it, commit, and only then move the watermark.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use futures::{StreamExt, TryStreamExt, stream};
+use itertools::Itertools;
+
+use super::pass::Pass;
+use super::repair::{self, Repair};
+use crate::app::App;
+use crate::documents::{find, write};
+use crate::error::Result;
+use crate::index::Edit;
+use crate::model::document::{Digest, Document};
+use crate::model::layout::{Dataset, Layout};
+use crate::model::row::OWNER_ID;
+use crate::retry::{self, FOR_OURSELVES};
+use crate::store::{Changes, StoreError};
+use crate::{dispatch, walk};
+
+const CHUNKS: usize = 3_000;
+const DOCUMENTS: usize = 500;
+/// A feed that gives fewer rows than any full page holds has been read to its end.
+const FEW: usize = 16;
+const CHECKS_AT_ONCE: usize = 16;
+
+pub(super) async fn read(app: &App, positions: &[String; 2]) -> crate::store::Result<[Changes; 2]> {
+    let (chunks, documents) = futures::try_join!(
+        app.store.changes(Dataset::Chunks, &positions[0], CHUNKS),
+        app.store.changes(Dataset::Documents, &positions[1], DOCUMENTS),
+    )?;
+    Ok([chunks, documents])
+}
+
+pub(super) fn may_have_more(changes: &[Changes; 2], positions: &[String; 2]) -> bool {
+    let has_more = |(feed, from): (&Changes, &String)| {
+        feed.rows.len() >= FEW || (feed.rows.is_empty() && feed.position != *from)
+    };
+    changes.iter().zip(positions).any(has_more)
+}
+
+/// Returns whether more may be waiting.
+pub(super) async fn advance(pass: &mut Pass<'_>) -> Result<bool> {
+    let app = pass.app;
+    let Some(mut watermark) = pass.state().watermark.clone() else { return Ok(true) };
+    let changes = match read(app, &watermark.positions).await {
+        Err(StoreError::UnknownPosition) => {
+            tracing::warn!("the store does not know the watermark, so it is dropped");
+            pass.state().watermark = None;
+            return Ok(true);
+        }
+        changes => changes?,
+    };
+    let has_more = may_have_more(&changes, &watermark.positions);
+    let [chunks, documents] = changes;
+    watermark.positions = [chunks.position, documents.position];
+
+    // The rows as they are now: a moved document's two partitions report in no order.
+    let changed: BTreeSet<String> = documents.rows.iter().map(|row| row.id().into()).collect();
+    let documents = find::many(app, changed).await?;
+    let chunks = chunks.rows.into_iter().filter(|chunk| !["", OWNER_ID].contains(&chunk.owner()));
+    let layout = Layout::new(Dataset::Chunks, &pass.declaration);
+    let edits: BTreeMap<_, _> = chunks
+        .map(|chunk| {
+            (
+                chunk.id().to_owned(),
+                (chunk.owner().to_owned(), Edit::Put(layout.chunk_entry(&chunk))),
+            )
+        })
+        .collect();
+    let owners = edits
+        .values()
+        .map(|(owner, _)| owner)
+        .chain(documents.keys())
+        .dedup()
+        .cloned()
+        .collect_vec();
+    if !owners.is_empty() {
+        pass.announce(owners).await?;
+    }
+    pass.push(&layout, edits.into_values().collect()).await?;
+
+    let layout = Layout::new(Dataset::Documents, &pass.declaration);
+    let edit = |(id, document): (&String, &Document)| {
+        let put = || Edit::Put(layout.document_entry(document));
+        (id.clone(), if document.is_gone() { Edit::Remove(id.clone()) } else { put() })
+    };
+    pass.push(&layout, documents.iter().map(edit).collect()).await?;
+
+    let removing = documents.values().filter(|document| document.work.removing);
+    let removing = removing.map(|document| document.id().to_owned()).collect_vec();
+    if !removing.is_empty() {
+        // A search for orphans sees only what is committed.
+        pass.commit().await?;
+        repair::run(pass, &removing, Repair::REMOVALS).await?;
+    }
+    pass.commit().await?;
+
+    let checks =
+        stream::iter(documents.into_values()).map(|document| notice_foreign_edit(app, document));
+    checks.buffer_unordered(CHECKS_AT_ONCE).try_collect::<()>().await?;
+    pass.state().watermark = Some(watermark);
+    Ok(has_more)
+}
+
+/// Raises the flag of a row whose values another program changed without it.
+async fn notice_foreign_edit(app: &App, seen: Document) -> Result<()> {
+    let declaration = app.declared.for_document(&seen).await?;
+    let is_accounted_for = |row: &Document| {
+        row.is_flagged()
+            || row.work.departure.is_some()
+            || row.digest(&declaration) == Digest::Current
+    };
+    if is_accounted_for(&seen) {
+        return Ok(());
+    }
+    let raised = retry::rebuilding(FOR_OURSELVES, || async {
+        match write::again(app, &seen).await? {
+            Some(row) if !is_accounted_for(&row) => walk::check_by_value(app, row).await,
+            _ => Ok(None),
+        }
+    });
+    if let Some(raised) = raised.await? {
+        dispatch::after_write(app, &raised).await;
+    }
+    app.sync.nudge();
+    Ok(())
+}
