@@ -50,7 +50,7 @@ impl Seams {
         let index: Arc<dyn Index> = match &chosen.index {
             IndexChoice::Embedded(directory) => {
                 create_private(directory)?;
-                Arc::new(Tantivy::new(directory))
+                Arc::new(Tantivy::new(directory, bound))
             }
             IndexChoice::AiSearch { endpoint, key } => {
                 let auth = chosen.identity.unless_key(key.as_ref())?;

@@ -20,6 +20,7 @@ pub mod doctor;
 pub mod documents;
 pub mod eagle;
 pub mod error;
+pub mod import;
 pub mod ingest;
 pub mod projects;
 pub mod reconcile;

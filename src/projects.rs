@@ -20,6 +20,8 @@ use crate::retry::{self, FOR_CALLERS, FOR_OURSELVES};
 use crate::store::{Condition, Table, unless_lost};
 use crate::{row, sync, walk};
 
+/// On a project whose ACL only an import has ever set.
+pub const MADE_BY_IMPORT: &str = "madeByImport";
 const DOCUMENTS_PER_PAGE: usize = 500;
 const DOCUMENTS_AT_ONCE: usize = 16;
 
@@ -60,22 +62,24 @@ pub async fn set(app: &App, caller: &Caller, id: &str, body: &Row) -> Result<Pro
     if !checked("name", Kind::String, body.get("name")).map_err(Error::Invalid)?.is_null() {
         fields.set("name", body.get("name").clone());
     }
-    if let Some(read) = staff::requested_acl(body)? {
-        fields.set("read", &read);
-    }
+    let read = staff::requested_acl(body)?;
     let known = ["id", "name", "read", "isPublished", "eagleId"];
     if let Some(name) = body.0.keys().find(|name| !known.contains(&name.as_str())) {
         return Err(Error::Invalid(format!("{name:?} is not a field of a project")));
     }
     let saved = retry::rebuilding(FOR_CALLERS, || async {
-        let before = get(app, Some(id)).await?;
+        let mut before = get(app, Some(id)).await?;
+        before.iter_mut().for_each(|known| drop(known.row.remove(MADE_BY_IMPORT)));
         if !before.as_ref().map_or(caller.reaches(Some(id)), |known| caller.sees_project(known)) {
             return Err(Error::NO_PROJECT);
         }
         if before.is_none() && fields.text("name").is_none() {
             return Err(Error::Invalid("name is required".into()));
         }
-        save(app, id, before, fields.clone()).await
+        let was = before.as_ref().map_or_else(|| Level::Staff.acl(), Project::acl);
+        let read = read.as_ref().unwrap_or(&was);
+        staff::guard_level_4(caller, &was, read)?;
+        save(app, id, before, fields.clone().with("read", read)).await
     })
     .await?;
     after_write(app, &saved, STAFF_PATIENCE).await;

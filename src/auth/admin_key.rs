@@ -7,13 +7,15 @@ use anyhow::{Context, ensure};
 use crate::model::row::nonce;
 use crate::settings::{Settings, StoreChoice};
 
+pub const FILE: &str = "admin-key";
+
 pub fn provide(settings: &mut Settings) -> anyhow::Result<()> {
     let (StoreChoice::Embedded(directory), None) =
         (&settings.back_ends.store, &settings.auth.admin_key)
     else {
         return Ok(());
     };
-    let path = directory.join("admin-key");
+    let path = directory.join(FILE);
     if !path.exists() {
         // Readable by this user alone, and whole or absent if two processes start at once.
         let mut file = tempfile::NamedTempFile::new_in(directory)?;

@@ -22,9 +22,9 @@ const SMALL: [(&str, &str, &str); 3] = [
 
 #[derive(Args)]
 pub struct Arguments {
-    /// Keep serving afterwards, until Ctrl-C
+    /// Exit at the end, and do not keep serving
     #[arg(long)]
-    stay: bool,
+    once: bool,
 }
 
 struct Client {
@@ -45,9 +45,9 @@ pub async fn run(arguments: &Arguments) -> anyhow::Result<()> {
     let client = Client { http: reqwest::Client::builder().no_proxy().build()?, address, key };
     let show = async {
         client.show().await?;
-        if arguments.stay {
+        if !arguments.once {
             println!(
-                "\nServing {}/api with X-Api-Key: {}\nCtrl-C stops it.",
+                "\nStatus page: {}/api/status/page\nAPI key:     {}\nCtrl-C stops it and removes the data.",
                 client.address, client.key
             );
             std::future::pending::<()>().await;

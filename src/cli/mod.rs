@@ -1,6 +1,7 @@
 //! The command line.
 
 mod demo;
+mod import;
 mod keys;
 mod output;
 mod repair;
@@ -37,6 +38,8 @@ enum Command {
     Serve,
     /// Re-type a 6,000-chunk document in a scratch folder, and time it
     Demo(demo::Arguments),
+    /// Load a folder of Markdown or text files, or an NDJSON file
+    Import(import::Arguments),
     /// Count unfinished work
     Status,
     /// Compare rows, chunks and the index, and repair what differs
@@ -73,6 +76,7 @@ impl Cli {
             Command::Status => {
                 output::print(&status::read(&open()?).await?, self.json).map(|()| true)?
             }
+            Command::Import(arguments) => arguments.run(&open()?, self.json).await?,
             Command::Reconcile(arguments) => arguments.run(&open()?, self.json).await?,
             Command::Backfill(arguments) => arguments.run(&open()?, self.json).await?,
             Command::Schema { apply, file } => {

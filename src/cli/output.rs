@@ -25,6 +25,7 @@ fn flatten(path: &str, value: &Value, lines: &mut Vec<(String, String)>) {
     let text = |value: &Value| spell(value).replace(char::is_control, " ");
     match value {
         Value::Null => {}
+        Value::Array(items) if items.is_empty() => {}
         Value::Object(fields) => {
             fields.iter().for_each(|(name, value)| flatten(&within(name), value, lines))
         }

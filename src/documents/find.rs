@@ -9,6 +9,7 @@ use itertools::Itertools;
 
 use crate::app::App;
 use crate::error::{Error, Result};
+use crate::model::acl::is_sealed;
 use crate::model::document::Document;
 use crate::model::row::{Partition, Row};
 use crate::model::time::Instant;
@@ -40,7 +41,8 @@ pub async fn select(app: &App, conditions: &[Condition]) -> Result<Vec<Document>
     Ok(wrap(app.store.select(Table::Documents, conditions, None).await?, read_at))
 }
 
-/// The next rows by id. Rows that share the last id may be cut off.
+/// The next rows by id: fewer than `limit` only at the end. A page never ends on a stub
+/// without the row that it stands for.
 pub async fn page(
     app: &App,
     conditions: &[Condition],
@@ -48,7 +50,18 @@ pub async fn page(
     limit: usize,
 ) -> Result<Vec<Document>> {
     let read_at = app.now();
-    Ok(wrap(app.store.page(Table::Documents, conditions, after, limit).await?, read_at))
+    let later = [conditions, &[Condition::IdAfter(after.into())]].concat();
+    let mut rows = wrap(app.store.select(Table::Documents, &later, Some(limit)).await?, read_at);
+    // Only a row that has left can share its id with one that was cut off.
+    if let Some(last) = rows.get(limit - 1).filter(|last| last.work.departure.is_some()) {
+        let id = Condition::Ids(vec![last.id().into()]);
+        let mut others = select(app, &[conditions, &[id]].concat()).await?;
+        others.retain(|other| {
+            rows.iter().all(|row| row.id() != other.id() || row.partition() != other.partition())
+        });
+        rows.extend(others);
+    }
+    Ok(rows)
 }
 
 fn wrap(rows: Vec<Row>, read_at: Instant) -> Vec<Document> {
@@ -107,7 +120,7 @@ pub fn is_moved_from(new: &Document, old: &Document) -> bool {
 }
 
 fn undoes_move(old: &Document, new: &Document) -> bool {
-    old.is_sealed() || old.get("eaglePushedAt").as_f64() > new.get("eaglePushedAt").as_f64()
+    is_sealed(old) || old.get("eaglePushedAt").as_f64() > new.get("eaglePushedAt").as_f64()
 }
 
 async fn follow(app: &App, mut row: Document) -> Result<Option<Document>> {

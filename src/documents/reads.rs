@@ -22,6 +22,14 @@ pub async fn for_writing(app: &App, target: &Target) -> Result<Document> {
     admit(app, target, write::locate(app, &target.id, target.hint().as_ref()).await?).await
 }
 
+/// The document that `known` was, after a wait in which it may have been moved, hidden from the
+/// caller, or deleted and made again for another audience.
+pub async fn still_for_writing(app: &App, target: &Target, known: &Document) -> Result<Document> {
+    let is_same = |row: &Document| row.get("createdAt") == known.get("createdAt");
+    let anywhere = Target { project: None, ..target.clone() };
+    admit(app, &anywhere, write::again(app, known).await?.filter(is_same)).await
+}
+
 async fn admit(app: &App, target: &Target, found: Option<Document>) -> Result<Document> {
     let is_named = |row: &Document| target.hint().is_none_or(|hint| hint == row.partition());
     let document = found.filter(is_named).ok_or(Error::NO_DOCUMENT)?;
@@ -49,16 +57,12 @@ pub async fn scan(
     let mut visible = BTreeMap::new();
     let mut step = limit.min(SCAN_STEP);
     while visible.len() < limit {
-        let rows = find::page(app, conditions, &after, step).await?;
+        let mut rows = find::page(app, conditions, &after, step).await?;
         let Some(last) = rows.last() else { break };
         after = last.id().into();
-        // A stub stands for a document that is elsewhere, which matters only to a scan of all.
-        let current = if conditions.is_empty() {
-            find::current(app, rows).await?.into_values().collect()
-        } else {
-            rows
-        };
-        let seen = current.into_iter().filter(|document| sight.sees(document));
+        // A stub would lead to a row that may not meet the conditions.
+        rows.retain(|row| !row.is_gone());
+        let seen = find::current(app, rows).await?.into_values().filter(|row| sight.sees(row));
         visible.extend(seen.map(|document| (document.id().to_owned(), document)));
         step = SCAN_STEP;
     }

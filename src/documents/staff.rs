@@ -10,7 +10,7 @@ use crate::model::acl::{Acl, Level};
 use crate::model::caller::Caller;
 use crate::model::column::Kind;
 use crate::model::document::Document;
-use crate::model::document_fields::{accept, checked, sort_key};
+use crate::model::document_fields::{Audience, accept, checked, is_restricted, sort_key};
 use crate::model::layout::NAME;
 use crate::model::row::{Row, check_id, nonce};
 use crate::retry::{self, FOR_CALLERS};
@@ -26,6 +26,14 @@ pub fn requested_acl(body: &Row) -> Result<Option<Acl>> {
         return Err(Error::Invalid("read must not hold compliance: nobody could undo that".into()));
     }
     Ok(Some(read))
+}
+
+/// By whatever door: a level, a move, or the project's own list.
+pub fn guard_level_4(caller: &Caller, before: &Acl, after: &Acl) -> Result<()> {
+    if before.is_public() && !after.is_public() && !caller.is_sysadmin() {
+        return Err(Error::Forbidden("only a sysadmin can take something off level 4"));
+    }
+    Ok(())
 }
 
 fn requested_id(body: &Row, name: &str) -> Result<Option<String>> {
@@ -105,6 +113,7 @@ where
     let (before, saved) = retry::rebuilding(FOR_CALLERS, || async {
         let before = reads::for_writing(app, target).await?;
         let mut after = change(before.clone()).await?;
+        guard_level_4(&target.caller, &before.acl(), &after.acl())?;
         touch(app, &mut after);
         let saved = write::save(app, &before, after).await?;
         Ok((before, saved))
@@ -117,6 +126,11 @@ where
 pub async fn edit(app: &App, target: &Target, body: &Row) -> Result<Document> {
     let fields = &accepted(app, &target.caller, body).await?;
     update(app, target, |mut document| async move {
+        let is_admin = target.caller.audience() == Audience::Admin;
+        if let Some(name) = fields.0.keys().find(|name| !is_admin && is_restricted(&document, name))
+        {
+            return Err(Error::Invalid(format!("{name:?} is not a field that you can set")));
+        }
         document.merge(fields.clone());
         Ok(document)
     })
@@ -126,9 +140,7 @@ pub async fn edit(app: &App, target: &Target, body: &Row) -> Result<Document> {
 pub async fn set_level(app: &App, target: &Target, level: Level) -> Result<Document> {
     update(app, target, |mut document| async move {
         let present = document.acl().level();
-        if present == Level::Public && level < present && !target.caller.is_sysadmin() {
-            return Err(Error::Forbidden("only a sysadmin can take a document off level 4"));
-        }
+
         let own = level.acl();
         let cap = projects::cap(app, document.project_id()).await?;
         if level > present && cap.as_ref().is_some_and(|cap| level > cap.level()) {
@@ -157,6 +169,27 @@ pub async fn move_to(app: &App, target: &Target, body: &Row) -> Result<Document>
         let cap = projects::visible(app, &target.caller, project).await?.acl();
         document.set("projectId", project.as_str());
         document.derive_acl(Some(&cap));
+        Ok(document)
+    })
+    .await
+}
+
+/// Gives the document any list of its own, under its project's.
+pub async fn set_own_acl(app: &App, target: &Target, own: &Acl) -> Result<Document> {
+    update(app, target, |mut document| async move {
+        document.set("ownRead", own);
+        let cap = projects::cap(app, document.project_id()).await?;
+        document.derive_acl(cap.as_ref());
+        Ok(document)
+    })
+    .await
+}
+
+/// A new token makes the walk patch every chunk, and so the sync push every one.
+pub async fn restamp(app: &App, target: &Target) -> Result<Document> {
+    update(app, target, |mut document| async move {
+        let declaration = app.declared.for_document(&document).await?;
+        document.raise(&declaration, None, app.now());
         Ok(document)
     })
     .await

@@ -7,6 +7,7 @@ use crate::model::acl::{Acl, SEALED, SYSADMIN};
 use crate::model::column::Kind;
 use crate::model::declaration::Declaration;
 use crate::model::document::Document;
+use crate::model::document_fields::check_size;
 use crate::model::row::Row;
 use crate::row;
 
@@ -56,13 +57,13 @@ pub fn apply(
     labels: &Row,
     parent: &Parent,
     declaration: &Declaration,
-) {
+) -> Result<(), String> {
     document.set("eagleId", record.get("_id").clone());
     // A row that began here is ours, and Eagle's copy of it is only noted.
     if document.text("sourceSystem") == Some("demi") {
         let sources = Row::from(document.get("sources").clone());
         document.set("sources", sources.with("eagle", json!(record)));
-        return;
+        return Ok(());
     }
     let value = |name: &str, kind: Kind| kind.convert(unpopulated(record.get(name)));
     for name in TEXTS {
@@ -79,7 +80,10 @@ pub fn apply(
         if let Some(mut path) = field.source.as_ref().map(|path| path.split('.')) {
             let start = record.get(path.next().unwrap_or_default());
             let found = path.fold(start, |value, step| &value[step]);
-            document.set(&field.name, field.kind.convert(unpopulated(found)));
+            let value = field.kind.convert(unpopulated(found));
+            // Every chunk would carry it.
+            check_size(&field.name, &value)?;
+            document.set(&field.name, value);
         }
     }
     let name = record.text("displayName").filter(|name| !name.is_empty());
@@ -93,4 +97,5 @@ pub fn apply(
         "ownRead": own_acl(record).names(),
     });
     document.derive_acl(parent.cap.as_ref());
+    Ok(())
 }

@@ -9,9 +9,11 @@ use crate::app::App;
 use crate::dispatch::{self, PUSH_PATIENCE};
 use crate::documents::{create, find, moves, staff, write};
 use crate::error::{Error, Result};
-use crate::model::acl::Acl;
+use crate::model::acl::{Acl, is_sealed};
 use crate::model::caller::{Caller, Credential};
+use crate::model::column::Kind;
 use crate::model::document::Document;
+use crate::model::document_fields::checked;
 use crate::model::row::{Partition, Row, check_id};
 use crate::retry::{self, FOR_CALLERS};
 use crate::store::{Condition, Table};
@@ -54,13 +56,18 @@ impl Push {
         if record.text("_id") != Some(id) {
             return Err(Error::Invalid("doc._id must be the id in the path".into()));
         }
+        checked("doc.read", Kind::StringList, &record.strings("read").into())
+            .map_err(Error::Invalid)?;
         if !pushed_at.is_null() && !pushed_at.is_number() {
             return Err(Error::Invalid("pushedAt must be a number of milliseconds".into()));
         }
         Ok(Self { record, labels, pushed_at: Some(pushed_at).filter(Value::is_number) })
     }
 
-    fn stale_against(&self, stored: &Row) -> Option<Pushed> {
+    fn ignored_for(&self, stored: &Row) -> Option<Pushed> {
+        if is_sealed(stored) {
+            return Some(Pushed::Sealed);
+        }
         let is_older = self.pushed_at.as_ref()?.as_f64() < stored.get(PUSHED_AT).as_f64();
         is_older.then(|| Pushed::Stale(stored.get(PUSHED_AT).clone()))
     }
@@ -112,9 +119,7 @@ pub async fn push_document(app: &App, caller: &Caller, id: &str, body: Row) -> R
             if !caller.reaches(row.project_id()) {
                 return Err(Error::NO_DOCUMENT);
             }
-            if let Some(ignored) =
-                row.is_sealed().then_some(Pushed::Sealed).or(push.stale_against(row))
-            {
+            if let Some(ignored) = push.ignored_for(row) {
                 return Ok(Err(ignored));
             }
         }
@@ -122,7 +127,8 @@ pub async fn push_document(app: &App, caller: &Caller, id: &str, body: Row) -> R
         // The write rests on the read of the project too.
         after.read_at = started;
         let declaration = app.declared.for_document(&after).await?;
-        mapping::apply(&mut after, &push.record, &push.labels, &parent, &declaration);
+        mapping::apply(&mut after, &push.record, &push.labels, &parent, &declaration)
+            .map_err(Error::Invalid)?;
         push.stamp(&mut after);
         staff::touch(app, &mut after);
         let saved = match &live {
@@ -169,8 +175,8 @@ pub async fn push_project(app: &App, caller: &Caller, eagle_id: &str, body: Row)
         if !caller.reaches(Some(&id)) {
             return Err(Error::NO_PROJECT);
         }
-        if let Some(stale) = before.as_ref().and_then(|stored| push.stale_against(stored)) {
-            return Ok(Err(stale));
+        if let Some(ignored) = before.as_ref().and_then(|stored| push.ignored_for(stored)) {
+            return Ok(Err(ignored));
         }
         let mut fields = row! {"eagleId": eagle_id, "read": mapping::own_acl(&push.record).names()};
         fields.0.extend(push.record.text("name").map(|name| ("name".into(), name.into())));

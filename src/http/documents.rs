@@ -12,7 +12,6 @@ use crate::documents::{Target, delete as deletion, reads, staff};
 use crate::error::{Error, Result};
 use crate::model::acl::Level;
 use crate::model::document::Document;
-use crate::model::document_fields::Audience;
 use crate::model::row::{Partition, Row};
 use crate::store::Condition;
 
@@ -65,6 +64,11 @@ pub async fn set_published(call: Call, body: Body) -> Result<Json<Row>> {
     shown(&call, &target, &staff::set_level(&call.app, &target, level).await?).await
 }
 
+pub async fn restamp(call: Call) -> Result<Json<Row>> {
+    let target = call.target(call.writer().await?);
+    shown(&call, &target, &staff::restamp(&call.app, &target).await?).await
+}
+
 pub async fn delete(call: Call) -> Result<Json<Value>> {
     let target = call.target(call.writer().await?);
     let (deleted, purge) = deletion::delete(&call.app, &target).await?;
@@ -80,10 +84,7 @@ pub async fn delete(call: Call) -> Result<Json<Value>> {
 }
 
 pub async fn scan(call: Call) -> Result<impl IntoResponse> {
-    let caller = call.signed_in().await?;
-    if caller.audience() < Audience::Staff {
-        return Err(Error::Forbidden("this route needs a staff or service role"));
-    }
+    let caller = call.staff().await?;
     let size = call.count("pageSize", MAX_SCAN, MAX_SCAN)?;
     let after = TOKEN.decode(call.parameter("continuationToken").unwrap_or_default()).ok();
     let after = after.and_then(|bytes| String::from_utf8(bytes).ok());

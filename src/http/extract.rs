@@ -16,9 +16,10 @@ use crate::auth;
 use crate::documents::Target;
 use crate::error::{Error, Result};
 use crate::model::caller::{Caller, Credential};
+use crate::model::document_fields::Audience;
 use crate::model::row::Row;
 
-pub const MAX_JSON_BYTES: usize = 10 << 20;
+const MAX_JSON_BYTES: usize = 10 << 20;
 
 /// Everything about a request but its body.
 pub struct Call {
@@ -57,6 +58,12 @@ impl Call {
         let caller =
             Some(self.anyone().await?).filter(|caller| caller.credential != Credential::None);
         caller.ok_or(Error::Unauthenticated("this route needs a credential"))
+    }
+
+    pub async fn staff(&self) -> Result<Caller> {
+        let caller =
+            Some(self.signed_in().await?).filter(|caller| caller.audience() >= Audience::Staff);
+        caller.ok_or(Error::Forbidden("this route needs a staff or service role"))
     }
 
     pub async fn writer(&self) -> Result<Caller> {

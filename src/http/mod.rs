@@ -4,42 +4,25 @@ mod chunks;
 mod documents;
 mod extract;
 mod middleware;
+mod openapi;
 mod others;
 mod reply;
+pub mod routes;
+mod status;
 
 use axum::Router;
 use axum::http::StatusCode;
-use axum::routing::{MethodRouter, get, post, put};
 
-pub use self::extract::MAX_JSON_BYTES;
 use crate::app::App;
 
 /// Each path is also served with a trailing slash. None is rewritten, so that no request can be
 /// steered out from under `/api`.
-fn routes() -> [(&'static str, MethodRouter<App>); 13] {
-    [
-        ("documents", post(documents::create)),
-        ("documents/scan", get(documents::scan)),
-        ("documents/{id}", get(documents::read).put(documents::edit).delete(documents::delete)),
-        ("documents/{id}/level", put(documents::set_level)),
-        ("documents/{id}/published", put(documents::set_published)),
-        ("documents/{id}/project", put(documents::move_to)),
-        ("documents/{id}/chunks", get(chunks::list).post(chunks::ingest)),
-        ("projects/{id}", get(others::read_project).put(others::set_project)),
-        ("eagle/documents/{id}", put(others::push_document)),
-        ("eagle/projects/{id}", put(others::push_project)),
-        ("search", get(others::search)),
-        ("status", get(others::status)),
-        ("health", get(others::health)),
-    ]
-}
-
 pub fn router(app: &App) -> Router {
     let mut router = Router::new();
-    for (path, handlers) in routes() {
+    for routes::Route { path, handler, .. } in routes::all() {
         router = router
-            .route(&format!("/api/{path}/"), handlers.clone())
-            .route(&format!("/api/{path}"), handlers);
+            .route(&format!("/api/{path}/"), handler.clone())
+            .route(&format!("/api/{path}"), handler);
     }
     router
         .fallback(|| async { reply::error(StatusCode::NOT_FOUND, "no such route") })

@@ -1,4 +1,4 @@
-//! Projects, pushes, search, status and health.
+//! Projects, pushes and search.
 
 use axum::Json;
 use axum::body::Body;
@@ -12,7 +12,6 @@ use crate::model::caller::Caller;
 use crate::model::document_fields::Audience;
 use crate::model::project::Project;
 use crate::model::row::Row;
-use crate::status::Status;
 use crate::{projects, row};
 
 fn shown(caller: &Caller, project: &Project) -> Json<Row> {
@@ -67,15 +66,4 @@ pub async fn search(call: Call) -> Result<impl IntoResponse> {
     };
     let reply = Box::pin(crate::search::run(&call.app, &caller, &call.query)).await?;
     Ok(([("x-total-count", reply.count.to_string())], Json(reply.body)))
-}
-
-pub async fn status(call: Call) -> Result<Json<Status>> {
-    call.signed_in().await?;
-    crate::status::read(&call.app).await.map(Json)
-}
-
-/// 503 while the store does not answer.
-pub async fn health(call: Call) -> Result<Json<Value>> {
-    call.app.declared.recent().await?;
-    Ok(Json(json!({"status": "ok", "version": env!("CARGO_PKG_VERSION")})))
 }

@@ -34,6 +34,9 @@ pub enum IndexError {
     /// The engine did not take the request. Nothing of it can still land.
     #[error("the search index refused the request: {0}")]
     Refused(String),
+    /// Another process is writing the embedded index. Nothing was written.
+    #[error("another process is writing the search index")]
+    Busy,
     /// A write may have landed, or may still land within D.
     #[error("the search index failed: {0:#}")]
     Failed(anyhow::Error),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::app::App;
 use crate::dispatch::{self, STAFF_PATIENCE};
-use crate::documents::{delete, write};
+use crate::documents::{Target, delete, reads, write};
 use crate::error::{Error, Result};
 use crate::model::declaration::Declaration;
 use crate::model::document::{Digest, Document};
@@ -51,10 +51,10 @@ fn owe_repair(app: &App, document: &mut Document, declaration: &Declaration, is_
 }
 
 impl<'a> Hold<'a> {
-    pub async fn take(app: &'a App, known: &Document) -> Result<Self> {
+    pub async fn take(app: &'a App, target: &Target, known: &Document) -> Result<Self> {
         let id = nonce();
         let (document, declaration) = retry::rebuilding(FOR_OURSELVES, || async {
-            let mut document = write::again(app, known).await?.ok_or(Error::NO_DOCUMENT)?;
+            let mut document = reads::still_for_writing(app, target, known).await?;
             let declaration = app.declared.for_document(&document).await?;
             expire(app, &mut document, &declaration);
             if document.work.ingest.is_some() {

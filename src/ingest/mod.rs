@@ -55,9 +55,9 @@ pub async fn run(
         return Err(Error::Conflict("a document whose source is UPDATE takes no chunks".into()));
     }
     if let Body::Json(report) = &body
-        && !report.get("error").is_null()
+        && ![Value::Null, false.into(), "".into()].contains(report.get("error"))
     {
-        return record_error(app, &document, report).await;
+        return record_error(app, target, &document, report).await;
     }
     let failures = recent_failures(app, &document);
     if failures >= app.settings.ingest.max_failures && !(force && target.caller.is_sysadmin()) {
@@ -77,11 +77,11 @@ pub async fn run(
                 limit,
                 "chunk ingest rejected: chunk cap exceeded"
             );
-            annotate(app, &document, |row| failure_fields(app, row)).await?;
+            annotate(app, target, &document, |row| failure_fields(app, row)).await?;
             return Err(Error::TooLarge(format!("the text makes more than {limit} chunks")));
         }
     };
-    let mut hold = Hold::take(app, &document).await?;
+    let mut hold = Hold::take(app, target, &document).await?;
     if let Err(error) = writer::replace_chunks(&mut hold, &mut text).await {
         tracing::error!(document = target.id, %error, "Chunk ingest failed");
         hold.abandon(|row| failure_fields(app, row)).await;
@@ -100,29 +100,36 @@ pub async fn run(
 }
 
 fn extracted(app: &App, chunks: usize, error: Option<String>, extraction: &Value) -> Row {
-    let mut fields = row! {
+    row! {
         "contentExtracted": true,
         "contentExtractedAt": app.now().iso(),
         "contentPageCount": chunks,
         "contentExtractionError": error,
-    };
-    if !extraction.is_null() {
-        fields.set("extraction", extraction.clone());
+        "extraction": extraction,
     }
-    fields
 }
 
-async fn record_error(app: &App, document: &Document, report: &Row) -> Result<Ingested> {
+async fn record_error(
+    app: &App,
+    target: &Target,
+    document: &Document,
+    report: &Row,
+) -> Result<Ingested> {
     let error = body::clipped(&spell(report.get("error")), 500);
     let fields = extracted(app, 0, Some(error), &body::extraction(app, report)?);
-    annotate(app, document, |_| fields.clone()).await?;
+    annotate(app, target, document, |_| fields.clone()).await?;
     Ok(Ingested::RecordedError)
 }
 
 /// Sets fields that no chunk copies.
-async fn annotate(app: &App, known: &Document, fields: impl Fn(&Document) -> Row) -> Result<()> {
+async fn annotate(
+    app: &App,
+    target: &Target,
+    known: &Document,
+    fields: impl Fn(&Document) -> Row,
+) -> Result<()> {
     retry::rebuilding(FOR_OURSELVES, || async {
-        let mut document = write::again(app, known).await?.ok_or(Error::NO_DOCUMENT)?;
+        let mut document = reads::still_for_writing(app, target, known).await?;
         let fields = fields(&document);
         document.merge(fields);
         write::put(app, document).await

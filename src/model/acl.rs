@@ -2,6 +2,8 @@
 
 use itertools::Itertools;
 
+use super::row::Row;
+
 pub const PUBLIC: &str = "public";
 pub const IDIR: &str = "idir";
 pub const STAFF: &str = "staff";
@@ -44,6 +46,11 @@ impl Level {
     }
 }
 
+/// Sealed on purpose, and not only by its project's list.
+pub fn is_sealed(row: &Row) -> bool {
+    Acl::stored_on(row).level() == Level::Sealed && !row.get("sealedAt").is_null()
+}
+
 /// Never empty: a list with no names means staff. Order does not matter to equality.
 #[derive(Clone, Debug)]
 pub struct Acl(Vec<String>);
@@ -53,6 +60,16 @@ impl Acl {
         let names = names.into_iter().map(|name| name.as_ref().to_owned());
         let names: Vec<_> = names.filter(|name| !name.trim().is_empty()).unique().collect();
         if names.is_empty() { Self(vec![STAFF.into()]) } else { Self(names) }
+    }
+
+    /// A stored row that names nobody is for privileged callers only.
+    pub fn stored_on(row: &Row) -> Self {
+        let names = row.strings("read");
+        if names.iter().all(|name| name.trim().is_empty()) {
+            Self::new([SYSADMIN])
+        } else {
+            Self::new(names)
+        }
     }
 
     pub fn names(&self) -> &[String] {

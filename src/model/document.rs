@@ -4,7 +4,7 @@ use std::ops::{Deref, DerefMut};
 
 use serde_json::Value;
 
-use super::acl::{Acl, Level};
+use super::acl::{Acl, Level, is_sealed};
 use super::declaration::Declaration;
 use super::row::{Partition, Row};
 use super::stamp::Stamp;
@@ -125,17 +125,12 @@ impl Document {
     }
 
     pub fn acl(&self) -> Acl {
-        Acl::new(self.strings("read"))
+        Acl::stored_on(self)
     }
 
     /// The list that the document would have under a public project.
     pub fn own_acl(&self) -> Acl {
         if self.get("ownRead").is_array() { Acl::new(self.strings("ownRead")) } else { self.acl() }
-    }
-
-    /// Sealed on purpose, and not only by its project's list.
-    pub fn is_sealed(&self) -> bool {
-        self.acl().level() == Level::Sealed && !self.get("sealedAt").is_null()
     }
 
     fn is_quarantined(&self) -> bool {
@@ -161,7 +156,7 @@ impl Document {
     pub fn derive_acl(&mut self, project: Option<&Acl>) {
         let own = self.own_acl();
         let deleted = self.is("isDeleted").then(|| Level::Staff.acl());
-        let is_held = !self.get("levelHeldAt").is_null() || self.is_sealed();
+        let is_held = !self.get("levelHeldAt").is_null() || is_sealed(self);
         let held = is_held.then(|| self.acl());
         let caps = [project, deleted.as_ref(), held.as_ref()].into_iter().flatten();
         self.set_acl(&caps.fold(own.clone(), |read, cap| read.capped_by(cap)));

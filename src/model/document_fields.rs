@@ -15,7 +15,7 @@ use super::row::Row;
 /// Under every engine's limit for a value that is filtered on.
 const MAX_VALUE_BYTES: usize = 2_000;
 const MAX_LIST_ITEMS: usize = 1_000;
-const MAX_DESCRIPTION_BYTES: usize = 30_000;
+const MAX_TOTAL_BYTES: usize = 30_000;
 
 /// Each sees what those before it see.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -34,37 +34,46 @@ pub struct Rule {
     pub copyable: bool,
 }
 
+/// Who sees them, the type that a request may set them to, and their names.
+#[rustfmt::skip]
+const BUILT_IN: [(Audience, Option<Kind>, &[&str]); 9] = [
+    (Audience::Public, Some(Kind::String), &[
+        "displayName", "documentFileName", "description", "type", "milestone", "projectPhase",
+        "documentAuthorType", "documentAuthor", "documentSource", "region", "eaoStatus",
+        "orcsClassification", "edrmsRecordNumber", "fileExt", "mimeType",
+    ]),
+    (Audience::Public, Some(Kind::Date), &["datePosted", "dateUploaded"]),
+    (Audience::Public, Some(Kind::Integer), &["legislation"]),
+    (Audience::Public, Some(Kind::Number), &["sortOrder"]),
+    (Audience::Public, Some(Kind::Boolean), &["isFeatured", "contentExtracted"]),
+    (Audience::Public, None, &[
+        "id", "projectId", "eagleId", "sourceSystem", "isPublished", "isDeleted", "fileSize",
+        "createdAt", "updatedAt", "contentExtractedAt", "contentPageCount", "pageNumbered",
+        "pageCount",
+    ]),
+    (Audience::Staff, None, &[
+        "_etag", "eaglePushedAt", "sealedAt", "levelHeldAt", "scanStatus", "uploadSha256",
+        "contentExtractionError", "extraction", "extractionMethod", "chunkIngestFailures",
+        "chunkIngestFailedAt",
+    ]),
+    (Audience::Admin, Some(Kind::String), &["s3Key"]),
+    (Audience::Admin, None, &["read", "ownRead", "vis", "displayNameSort", "pdfTitle"]),
+];
+
 pub fn built_in(name: &str) -> Option<Rule> {
-    use Audience::{Admin, Public, Staff};
-    let (audience, kind) = match name {
-        "displayName" | "documentFileName" | "description" | "type" | "milestone"
-        | "projectPhase" | "documentAuthorType" | "documentAuthor" | "documentSource"
-        | "region" | "eaoStatus" | "orcsClassification" | "edrmsRecordNumber" | "fileExt"
-        | "mimeType" => (Public, Some(Kind::String)),
-        "datePosted" | "dateUploaded" => (Public, Some(Kind::Date)),
-        "sortOrder" | "legislation" => (Public, Some(Kind::Integer)),
-        "isFeatured" | "contentExtracted" => (Public, Some(Kind::Boolean)),
-        "id" | "projectId" | "eagleId" | "sourceSystem" | "isPublished" | "isDeleted"
-        | "fileSize" | "createdAt" | "updatedAt" | "contentExtractedAt" | "contentPageCount"
-        | "pageNumbered" | "pageCount" => (Public, None),
-        "_etag"
-        | "eaglePushedAt"
-        | "sealedAt"
-        | "levelHeldAt"
-        | "scanStatus"
-        | "uploadSha256"
-        | "contentExtractionError"
-        | "extraction"
-        | "extractionMethod"
-        | "chunkIngestFailures"
-        | "chunkIngestFailedAt" => (Staff, None),
-        "s3Key" => (Admin, Some(Kind::String)),
-        "read" | "ownRead" | "vis" | "displayNameSort" | "pdfTitle" => (Admin, None),
-        _ => return None,
-    };
-    // The first three are searched as text, and an ingest sets the last without a re-stamp.
-    let special = ["displayName", "documentFileName", "description", "contentExtracted"];
+    let (audience, kind, _) = BUILT_IN.into_iter().find(|(.., names)| names.contains(&name))?;
+    // Three are searched as text, one is indexed as another type, and an ingest sets the last
+    // without a re-stamp.
+    let special =
+        ["displayName", "documentFileName", "description", "sortOrder", "contentExtracted"];
     Some(Rule { audience, kind, copyable: kind.is_some() && !special.contains(&name) })
+}
+
+/// Every field on the list.
+pub fn rules(declaration: &Declaration) -> impl Iterator<Item = (&str, Rule)> {
+    let built_in = BUILT_IN.iter().flat_map(|(.., names)| names.iter().copied());
+    let names = built_in.chain(declaration.fields.iter().map(|field| field.name.as_str()));
+    names.filter_map(|name| Some((name, rule(name, declaration)?)))
 }
 
 pub fn rule(name: &str, declaration: &Declaration) -> Option<Rule> {
@@ -80,11 +89,14 @@ pub fn is_visible(name: &str, audience: Audience, declaration: &Declaration) -> 
     rule(name, declaration).is_some_and(|rule| rule.audience <= audience)
 }
 
-/// The fields of `row` that `audience` may see. A field named in the row's own `vis` is for admins.
+/// A field named in the row's own `vis` is for admins.
+pub fn is_restricted(row: &Row, name: &str) -> bool {
+    !["id", "projectId", "read"].contains(&name) && row.get("vis").get(name).is_some()
+}
+
+/// The fields of `row` that `audience` may see.
 pub fn redact(row: &Row, audience: Audience, declaration: &Declaration) -> Row {
-    let restricted = |name: &str| {
-        audience < Audience::Admin && name != "id" && row.get("vis").get(name).is_some()
-    };
+    let restricted = |name: &str| audience < Audience::Admin && is_restricted(row, name);
     let shown = row
         .0
         .iter()
@@ -120,17 +132,23 @@ pub fn checked(name: &str, kind: Kind, value: &Value) -> Result<Value, String> {
     if !fits {
         return Err(format!("{name} must be {}", kind.description()));
     }
-    let limit = if name == "description" { MAX_DESCRIPTION_BYTES } else { MAX_VALUE_BYTES };
-    if each(value).iter().filter_map(Value::as_str).any(|text| text.len() > limit) {
-        return Err(format!("{name} is longer than {limit} bytes"));
-    }
-    if each(value).len() > MAX_LIST_ITEMS {
-        return Err(format!("{name} has more than {MAX_LIST_ITEMS} items"));
-    }
+    check_size(name, value)?;
     Ok(match kind {
         Kind::String | Kind::StringList => value.clone(),
         _ => normal,
     })
+}
+
+pub fn check_size(name: &str, value: &Value) -> Result<(), String> {
+    let lengths = || each(value).iter().filter_map(Value::as_str).map(str::len);
+    let limit = if name == "description" { MAX_TOTAL_BYTES } else { MAX_VALUE_BYTES };
+    if lengths().any(|length| length > limit) {
+        Err(format!("{name} is longer than {limit} bytes"))
+    } else if lengths().count() > MAX_LIST_ITEMS || lengths().sum::<usize>() > MAX_TOTAL_BYTES {
+        Err(format!("{name} has more than {MAX_LIST_ITEMS} items, or {MAX_TOTAL_BYTES} bytes"))
+    } else {
+        Ok(())
+    }
 }
 
 /// Sorts names as people do: `Appendix 2` before `appendix 10`, and `Étude` with `Etude`.

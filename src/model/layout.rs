@@ -8,7 +8,7 @@ use super::column::{
 };
 use super::declaration::{Declaration, Field};
 use super::document::Document;
-use super::document_fields::sort_key;
+use super::document_fields::{is_restricted, sort_key};
 use super::row::Row;
 
 pub const CONTENT: &str = "content";
@@ -134,11 +134,13 @@ impl Layout {
 
     pub fn document_entry(&self, document: &Document) -> Row {
         let mut source = document.row.clone();
+        // Keywords and filters would give a restricted field away. Declared ones are on the chunks.
+        source.0.retain(|name, _| !is_restricted(document, name) || self.facets.contains(name));
         source.set(&DOCUMENT_ID.name, document.id());
         source.set(&READ.name, &document.effective_acl());
-        source.set(&NAME_SORT.name, document.text(NAME).map(sort_key));
+        source.set(&NAME_SORT.name, source.text(NAME).map(sort_key));
         for name in DOCUMENT_TEXT {
-            source.set(name, document.text(name).map(composed));
+            source.set(name, source.text(name).map(composed));
         }
         self.entry(&source)
     }

@@ -24,7 +24,7 @@ impl Project {
     }
 
     pub fn acl(&self) -> Acl {
-        Acl::new(self.strings("read"))
+        Acl::stored_on(self)
     }
 }
 

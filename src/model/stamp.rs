@@ -44,13 +44,16 @@ impl Stamp {
             && self.fields.0.iter().all(|(name, value)| chunk.get(name) == value)
     }
 
-    pub fn columns(&self, token: Token) -> Row {
+    pub fn values(&self) -> Row {
         self.fields
             .clone()
             .with(&VERSION.name, self.version)
             .with(&READ.name, &self.read)
             .with("isPublished", self.read.is_public())
-            .with(STAMPED_AT, token)
+    }
+
+    pub fn columns(&self, token: Token) -> Row {
+        self.values().with(STAMPED_AT, token)
     }
 
     /// The hash covers the stamp, and an ingest skips a chunk whose hash matches: so it must go.

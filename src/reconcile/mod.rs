@@ -105,7 +105,7 @@ impl Run {
             Scope::Flagged => vec![Condition::Unfinished],
         };
         let mut rows = find::page(app, &conditions, &self.after, PAGE).await?;
-        let page_end = rows.last().filter(|_| rows.len() == PAGE).map(|row| row.id().to_owned());
+        let page_end = rows.last().filter(|_| rows.len() >= PAGE).map(|row| row.id().to_owned());
         rows.retain(|row| options.scope != Scope::Flagged || row.is_flagged());
         let mut groups = find::groups(find::current(app, rows).await?).into_iter().peekable();
         while let Some(group) = groups.next() {

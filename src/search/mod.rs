@@ -30,26 +30,26 @@ struct Answer {
     degraded: Vec<&'static str>,
 }
 
+/// What `caller` may see now: as a check of rows, and as a filter that also subtracts the
+/// documents whose entries may still be too wide. If the marks cannot be read, nothing is shown.
+pub async fn visibility(app: &App, caller: &Caller) -> Result<(Sight, Filter)> {
+    let (projects, documents) = futures::try_join!(projects::hiding(app), async {
+        find::current(app, find::select(app, &[Condition::Hiding]).await?).await
+    })?;
+    let sight = Sight::new(caller, &projects);
+    let hidden = documents.values().filter(|row| !sight.sees(row)).map(|row| row.id());
+    let filter = sight.filter().and(!Filter::one_of(DOCUMENT_ID, hidden));
+    Ok((sight, filter))
+}
+
 pub async fn run(app: &App, caller: &Caller, query: &str) -> Result<Reply> {
-    // Any of these failing fails the search: an answer without them could show hidden text.
-    let (declaration, hiding_projects, hiding, synced) = futures::try_join!(
-        app.declared.latest(),
-        projects::hiding(app),
-        async { find::current(app, find::select(app, &[Condition::Hiding]).await?).await },
-        sync::state::load(app),
-    )?;
+    let (declaration, (sight, visible), synced) =
+        futures::try_join!(app.declared.latest(), visibility(app, caller), sync::state::load(app))?;
     let request = Request::parse(query, caller.audience(), &declaration)?;
     let mut answer = Answer::default();
     answer.found.facets = vec![Facet::new(); request.facets.len()];
     if !request.is_void {
-        let sight = Sight::new(caller, &hiding_projects);
-        let hidden =
-            hiding.values().filter(|document| !sight.sees(document)).map(|document| document.id());
-        let reach = Filter::all([
-            sight.filter(),
-            !Filter::one_of(DOCUMENT_ID, hidden),
-            in_projects(app, &request).await?,
-        ]);
+        let reach = visible.and(in_projects(app, &request).await?);
         let search = completeness::Search {
             app,
             declaration: &declaration,

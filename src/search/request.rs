@@ -17,7 +17,7 @@ use crate::model::layout::{Dataset, Layout, NAME};
 use crate::model::time::Instant;
 
 const DEFAULT_PAGE_SIZE: usize = 10;
-const MAX_PAGE_SIZE: usize = 500;
+pub const MAX_PAGE_SIZE: usize = 500;
 const MAX_WINDOW: usize = 250;
 pub const MAX_FILTER_VALUES: usize = 1_000;
 const MAX_FILTER_KEYS: usize = 64;

@@ -186,18 +186,6 @@ impl dyn Store + '_ {
         let etag = self.put(table, &row).await?;
         Ok(row.with("_etag", etag))
     }
-
-    /// Up to `limit` rows with ids above `after`, in order.
-    pub async fn page(
-        &self,
-        table: Table,
-        conditions: &[Condition],
-        after: &str,
-        limit: usize,
-    ) -> Result<Vec<Row>> {
-        let conditions = [conditions, &[Condition::IdAfter(after.into())]].concat();
-        self.select(table, &conditions, Some(limit)).await
-    }
 }
 
 /// For a write whose loss only means that someone else has done, or will do, the job.

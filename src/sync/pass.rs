@@ -16,6 +16,7 @@ use super::state::{self, Doubt, Lease, State};
 use crate::app::App;
 use crate::error::{Error, Result};
 use crate::index::{Edit, IndexError};
+use crate::model::column::VERSION;
 use crate::model::declaration::Declaration;
 use crate::model::layout::Layout;
 use crate::store::record::Record;
@@ -109,6 +110,7 @@ impl<'a> Pass<'a> {
         if edits.is_empty() {
             return Ok(());
         }
+        self.check_declaration(&edits).await?;
         let owners = edits
             .iter()
             .map(|(owner, edit)| (edit.id(layout).to_owned(), owner.clone()))
@@ -117,6 +119,9 @@ impl<'a> Pass<'a> {
         let written =
             self.app.index.write(layout, edits.into_iter().map(|(_, edit)| edit).collect()).await;
         self.has_uncommitted |= matches!(written, Ok(_) | Err(IndexError::Failed(_)));
+        if matches!(written, Err(IndexError::Busy)) {
+            return Err(Error::LOST);
+        }
         for refusal in written? {
             tracing::error!(
                 entry = refusal.id,
@@ -138,6 +143,25 @@ impl<'a> Pass<'a> {
             }
         }
         Ok(())
+    }
+
+    /// An entry must not claim a version whose fields this pass does not know to send.
+    async fn check_declaration(&self, edits: &[Owned]) -> Result<()> {
+        let known = self.declaration.version;
+        let is_newer = |(_, edit): &Owned| matches!(edit, Edit::Put(entry) if entry.get(&VERSION.name).as_u64() > Some(known.into()));
+        if edits.iter().any(is_newer) && self.app.declared.latest().await?.version > known {
+            return Err(Error::LOST);
+        }
+        Ok(())
+    }
+
+    /// A changed row may no longer hold what the index refused.
+    pub fn retry_refused(&mut self, id: &str) {
+        let now = self.app.now();
+        if let Some(doubt) = self.state().doubts.get_mut(id).filter(|doubt| doubt.refusal.is_some())
+        {
+            doubt.due = doubt.due.min(now);
+        }
     }
 
     /// Must come before the state records anything as pushed.

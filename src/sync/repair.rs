@@ -7,6 +7,7 @@ use itertools::Itertools;
 
 use super::compare::{Mismatch, Stored};
 use super::pass::Pass;
+use super::state::Doubt;
 use crate::documents::find;
 use crate::error::Result;
 use crate::index::{Edit, MAX_HITS, Query};
@@ -43,7 +44,7 @@ impl Repair {
 pub struct Repaired {
     /// The documents of which something was pushed.
     pub changed: BTreeSet<String>,
-    /// The documents of which an earlier push may still land, or was refused.
+    /// The documents of which an earlier push may still land.
     pub doubted: BTreeSet<String>,
     /// Entries of chunks, and of documents.
     pub removed: [usize; 2],
@@ -72,8 +73,12 @@ pub(super) async fn run(pass: &mut Pass<'_>, ids: &[String], repair: Repair) -> 
             }
         }
     }
-    repaired.doubted =
-        ids.iter().filter(|id| pass.state().doubts.contains_key(*id)).cloned().collect();
+    let may_land = |doubt: &Doubt| doubt.refusal.is_none() || doubt.until > app.now();
+    repaired.doubted = ids
+        .iter()
+        .filter(|id| pass.state().doubts.get(*id).is_some_and(may_land))
+        .cloned()
+        .collect();
     Ok(repaired)
 }
 

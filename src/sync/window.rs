@@ -57,6 +57,7 @@ pub(super) async fn advance(pass: &mut Pass<'_>) -> Result<bool> {
 
     // The rows as they are now: a moved document's two partitions report in no order.
     let changed: BTreeSet<String> = documents.rows.iter().map(|row| row.id().into()).collect();
+    changed.iter().for_each(|id| pass.retry_refused(id));
     let documents = find::many(app, changed).await?;
     let chunks = chunks.rows.into_iter().filter(|chunk| !["", OWNER_ID].contains(&chunk.owner()));
     let layout = Layout::new(Dataset::Chunks, &pass.declaration);

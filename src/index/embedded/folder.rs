@@ -19,11 +19,14 @@ use crate::model::layout::{Dataset, Layout};
 const MEMORY_PER_THREAD: usize = 24 << 20;
 const MAX_THREADS: usize = 4;
 const IDLE: Duration = Duration::from_millis(500);
-const WAIT_FOR_OTHER_WRITER: Duration = Duration::from_secs(60);
+/// A merge that keeps failing must not keep the writer for ever.
+const LONGEST_MERGE: Duration = Duration::from_secs(600);
 
 pub struct Folder {
     path: PathBuf,
     dataset: Dataset,
+    /// How long to wait for another process's writer. A write must land within D.
+    patience: Duration,
     pub fields: Fields,
     opened: Mutex<Option<Opened>>,
     writing: Mutex<Option<Writing>>,
@@ -43,10 +46,11 @@ struct Writing {
 }
 
 impl Folder {
-    pub fn new(path: PathBuf, dataset: Dataset) -> Self {
+    pub fn new(path: PathBuf, dataset: Dataset, patience: Duration) -> Self {
         Self {
             path,
             dataset,
+            patience,
             fields: Fields::new(dataset),
             opened: Mutex::default(),
             writing: Mutex::default(),
@@ -102,17 +106,17 @@ impl Folder {
         Ok(())
     }
 
+    /// `None` if another process keeps the writer.
     pub fn write(
         self: &Arc<Self>,
         layout: &Layout,
         edits: Vec<Edit>,
-    ) -> anyhow::Result<Vec<Refusal>> {
+    ) -> anyhow::Result<Option<Vec<Refusal>>> {
         let mut slot = self.writing.lock();
         // Taken out, so that a writer that fails is dropped and not used again.
-        let writer = match slot.take() {
-            Some(writing) => writing.writer,
-            None => self.start_writing()?,
-        };
+        let writer =
+            slot.take().map_or_else(|| self.start_writing(), |held| Ok(Some(held.writer)))?;
+        let Some(writer) = writer else { return Ok(None) };
         let mut refusals = Vec::new();
         for edit in edits {
             let id = edit.id(layout).to_owned();
@@ -130,7 +134,7 @@ impl Folder {
             }
         }
         *slot = Some(Writing { writer, idle_since: None });
-        Ok(refusals)
+        Ok(Some(refusals))
     }
 
     pub fn commit(self: &Arc<Self>) -> anyhow::Result<()> {
@@ -143,7 +147,7 @@ impl Folder {
         Ok(())
     }
 
-    fn start_writing(self: &Arc<Self>) -> anyhow::Result<IndexWriter> {
+    fn start_writing(self: &Arc<Self>) -> anyhow::Result<Option<IndexWriter>> {
         let threads = match self.dataset {
             Dataset::Chunks => std::thread::available_parallelism()?.get().min(MAX_THREADS),
             Dataset::Documents => 1,
@@ -152,9 +156,10 @@ impl Folder {
         let started = Instant::now();
         let writer = loop {
             match index.writer_with_num_threads(threads, threads * MEMORY_PER_THREAD) {
-                Err(TantivyError::LockFailure(LockError::LockBusy, _))
-                    if started.elapsed() < WAIT_FOR_OTHER_WRITER =>
-                {
+                Err(TantivyError::LockFailure(LockError::LockBusy, _)) => {
+                    if started.elapsed() > self.patience {
+                        return Ok(None);
+                    }
                     std::thread::sleep(Duration::from_millis(20));
                 }
                 writer => break writer?,
@@ -166,14 +171,16 @@ impl Folder {
                 std::thread::sleep(IDLE / 2);
             }
         });
-        Ok(writer)
+        Ok(Some(writer))
     }
 
     /// Lets an idle writer go, once its merges are done.
     fn keeps_writer(&self) -> bool {
         let mut slot = self.writing.lock();
-        let is_idle =
-            |writing: &mut Writing| writing.idle_since.is_some_and(|t| t.elapsed() > IDLE);
+        let is_idle = |writing: &mut Writing| {
+            let idle = writing.idle_since.map(|since| since.elapsed()).unwrap_or_default();
+            idle > LONGEST_MERGE || (idle > IDLE && !is_merging(&writing.writer))
+        };
         let Some(idle) = slot.take_if(is_idle) else {
             return slot.is_some();
         };
@@ -182,6 +189,13 @@ impl Folder {
         }
         false
     }
+}
+
+/// Segments that are being merged are candidates until the merge is done. Waiting for one would
+/// hold up this process's next write.
+fn is_merging(writer: &IndexWriter) -> bool {
+    let segments = writer.index().searchable_segment_metas().unwrap_or_default();
+    !writer.get_merge_policy().compute_merge_candidates(&segments).is_empty()
 }
 
 /// As opposed to a full disk, a missing permission or too many open files.

@@ -15,6 +15,7 @@ use super::{Edit, Found, Index, IndexError, Query, Refusal, Result};
 use crate::check::Check;
 use crate::model::declaration::Declaration;
 use crate::model::layout::{Dataset, Layout};
+use crate::model::time::Bound;
 
 pub struct Tantivy {
     chunks: Arc<Folder>,
@@ -23,10 +24,10 @@ pub struct Tantivy {
 
 impl Tantivy {
     /// Opens its files on first use.
-    pub fn new(directory: &std::path::Path) -> Self {
+    pub fn new(directory: &std::path::Path, bound: Bound) -> Self {
         let folder = |dataset: Dataset| {
             let path: PathBuf = directory.join(dataset.name());
-            Arc::new(Folder::new(path, dataset))
+            Arc::new(Folder::new(path, dataset, bound.0 / 2))
         };
         Self { chunks: folder(Dataset::Chunks), documents: folder(Dataset::Documents) }
     }
@@ -49,7 +50,9 @@ impl Tantivy {
 impl Index for Tantivy {
     async fn write(&self, layout: &Layout, edits: Vec<Edit>) -> Result<Vec<Refusal>> {
         let layout = layout.clone();
-        self.on(layout.dataset, move |folder| folder.write(&layout, edits)).await
+        self.on(layout.dataset, move |folder| folder.write(&layout, edits))
+            .await?
+            .ok_or(IndexError::Busy)
     }
 
     async fn commit(&self) -> Result<()> {

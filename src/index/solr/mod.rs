@@ -133,7 +133,7 @@ impl Index for Solr {
         if !gap.conflicts.is_empty() {
             return Err(IndexError::Refused(gap.conflict_advice()));
         }
-        if let Some(commands) = gap.commands() {
+        for commands in gap.commands() {
             self.call(self.post("schema", &commands)).await?;
         }
         Ok(())
@@ -143,7 +143,7 @@ impl Index for Solr {
         let advice = match self.live_schema().await.map(|live| schema::gap(declaration, &live)) {
             Err(error) => Some(format!("{error}. SOLR_URL must name an existing core.")),
             Ok(gap) if !gap.conflicts.is_empty() => Some(gap.conflict_advice()),
-            Ok(gap) => gap.commands().map(|_| {
+            Ok(gap) => (!gap.fields.is_empty()).then(|| {
                 let names = gap.fields.iter().map(|field| spell(&field["name"])).join(", ");
                 format!("The core lacks {names}. Run `restamp schema --apply`.")
             }),

@@ -18,12 +18,11 @@ pub struct Gap {
 }
 
 impl Gap {
-    pub fn commands(&self) -> Option<Value> {
-        (!self.types.is_empty() || !self.fields.is_empty()).then(|| {
-            // A list keeps the order: types must exist before their fields.
-            let types = self.types.iter().map(|definition| json!({"add-field-type": definition}));
-            types.chain(self.fields.iter().map(|field| json!({"add-field": field}))).collect()
-        })
+    /// The bodies to post, in order: a type must exist before its fields.
+    pub fn commands(&self) -> Vec<Value> {
+        let lists = [("add-field-type", &self.types), ("add-field", &self.fields)];
+        let needed = lists.into_iter().filter(|(_, list)| !list.is_empty());
+        needed.map(|(command, list)| json!({command: list})).collect()
     }
 
     pub fn conflict_advice(&self) -> String {

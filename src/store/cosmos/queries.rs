@@ -63,7 +63,7 @@ pub fn select(conditions: &[Condition], limit: Option<usize>) -> Sql {
 pub fn heads(documents: &[String], columns: &[String]) -> Sql {
     let mut sql = Sql::default();
     // Quoted, because a declared field may be named like a keyword.
-    let columns = columns.iter().map(|name| format!("\"{name}\": c[\"{name}\"]")).join(", ");
+    let columns = columns.iter().map(|name| format!("'{name}': c['{name}']")).join(", ");
     let owned = sql.among("documentId", documents);
     sql.with_text(format!("SELECT VALUE {{{columns}}} FROM c WHERE {owned}"))
 }

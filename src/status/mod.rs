@@ -1,5 +1,7 @@
 //! Counts of unfinished work.
 
+pub mod details;
+
 use serde::Serialize;
 
 use crate::app::App;
@@ -47,7 +49,7 @@ pub async fn of_documents(app: &App) -> Result<Status> {
         let page = find::page(app, &[Condition::Unfinished], &after, PAGE).await?;
         page.iter().for_each(|document| status.count(app, document));
         match page.last() {
-            Some(last) if page.len() == PAGE => after = last.id().into(),
+            Some(last) if page.len() >= PAGE => after = last.id().into(),
             _ => return Ok(status),
         }
     }
@@ -80,8 +82,7 @@ impl Status {
         self.incomplete += usize::from(work.incomplete);
         self.moving += usize::from(matches!(work.departure, Some(Departure::MovingTo(_))));
         self.removing += usize::from(work.removing);
-        let age =
-            document.pending_token().map_or(0, |token| app.now().since(token.instant()).as_secs());
+        let age = details::pending_seconds(app, document).unwrap_or(0);
         self.oldest_pending_seconds = self.oldest_pending_seconds.max(age);
     }
 }
