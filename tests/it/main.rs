@@ -6,13 +6,20 @@
 mod support;
 
 mod access;
+mod azure;
 mod chunker;
+mod commands;
+mod fields;
 mod hiding;
+mod hosted;
 mod index_contract;
 mod ingests;
 mod interleavings;
 mod pushes;
 mod races;
+mod reconciles;
+mod searches;
 mod store_contract;
+mod syncs;
 mod walks;
 mod writes;

@@ -79,6 +79,10 @@ impl Script {
         self.counts.lock().get(&op).map_or(0, |counts| counts.1)
     }
 
+    pub fn all_calls(&self) -> usize {
+ self.counts.lock().values().map(|counts| counts.0).sum()
+ }
+
     pub fn all_writes(&self) -> usize {
         self.counts.lock().iter().filter(|(op, _)| op.is_write()).map(|(_, counts)| counts.0).sum()
     }
