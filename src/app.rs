@@ -142,6 +142,11 @@ impl App {
     pub fn stop(&self) {
         self.stopping.cancel();
     }
+
+    /// Cancelling it is [`App::stop`].
+    pub fn stopper(&self) -> CancellationToken {
+        self.stopping.clone()
+    }
 }
 
 impl Deref for App {

@@ -22,7 +22,8 @@ mod versions {
     ];
 }
 
-pub const SIXTH: &str = "[[field]]\nname = \"regionId\"\ntype = \"string\"\nkey = \"region\"\nsource = \"area.code\"";
+pub const SIXTH: &str =
+    "[[field]]\nname = \"regionId\"\ntype = \"string\"\nkey = \"region\"\nsource = \"area.code\"";
 
 /// The built-in fields and `more`, without the wait for other processes.
 pub async fn declare(t: &TestApp, more: &str) {
@@ -37,7 +38,8 @@ pub async fn declare(t: &TestApp, more: &str) {
 #[test]
 fn the_default_is_the_specifications_five_at_version_1() {
     let declaration = Declaration::default();
-    let fields: Vec<_> = declaration.fields.iter().map(|field| (&*field.name, &*field.key, field.facet)).collect();
+    let fields: Vec<_> =
+        declaration.fields.iter().map(|field| (&*field.name, &*field.key, field.facet)).collect();
     let expected = [
         ("documentAuthorTypeId", "documentAuthorType", true),
         ("milestoneId", "milestone", true),
@@ -46,8 +48,13 @@ fn the_default_is_the_specifications_five_at_version_1() {
         ("typeId", "type", true),
     ];
     assert_eq!((declaration.version, fields), (1, expected.into()));
-    let as_windows_saves_it = format!("\u{feff}{}", Declaration::DEFAULT_FILE.replace('\n', "\r\n"));
-    assert_eq!(declaration.revised(&as_windows_saves_it).unwrap(), declaration, "no change, so no new version");
+    let as_windows_saves_it =
+        format!("\u{feff}{}", Declaration::DEFAULT_FILE.replace('\n', "\r\n"));
+    assert_eq!(
+        declaration.revised(&as_windows_saves_it).unwrap(),
+        declaration,
+        "no change, so no new version"
+    );
 }
 
 #[test]
@@ -65,9 +72,13 @@ fn a_declaration_that_cannot_be_tracked_is_refused_with_the_reason() {
         (r#"{ name = "updatedAt", type = "date" }"#, "not a value that chunks can copy"),
         (r#"{ name = "datePosted", type = "string" }"#, "built-in type"),
         (r#"{ name = "typeId", type = "number" }"#, "use a new name"),
-        (r#"{ name = "a", type = "date" }, { name = "b", type = "date", key = "A" }"#, "two fields"),
+        (
+            r#"{ name = "a", type = "date" }, { name = "b", type = "date", key = "A" }"#,
+            "two fields",
+        ),
     ] {
-        let error = format!("{:#}", without_type_id.revised(&format!("field = [{fields}]")).unwrap_err());
+        let error =
+            format!("{:#}", without_type_id.revised(&format!("field = [{fields}]")).unwrap_err());
         assert!(error.contains(reason), "{fields}: {error}");
     }
     assert!(format!("{:#}", without_type_id.revised("").unwrap_err()).contains("no field"));
@@ -75,8 +86,10 @@ fn a_declaration_that_cannot_be_tracked_is_refused_with_the_reason() {
 
 #[test]
 fn every_definition_follows_from_the_declaration() {
-    let names = restamp::index::azure::definitions::Names { chunks: "c".into(), documents: "d".into() };
-    let declaration = Declaration::default().revised(&format!("{}\n{SIXTH}", Declaration::DEFAULT_FILE)).unwrap();
+    let names =
+        restamp::index::azure::definitions::Names { chunks: "c".into(), documents: "d".into() };
+    let declaration =
+        Declaration::default().revised(&format!("{}\n{SIXTH}", Declaration::DEFAULT_FILE)).unwrap();
     let printed = restamp::schema::definitions(&declaration, &names);
     let azure = &printed["azureAiSearch"];
     let flags = |name: &str| {
@@ -113,9 +126,15 @@ async fn a_sixth_field_takes_one_edit_and_searches_are_right_throughout(t: TestA
 
     let check = async |chunks: u64, documents: usize| {
         let found = t.search_chunks("salmon&and[region]=north&facets=region").await;
-        assert_eq!((&found["count"], &found["meta"][0]["facets"]["region"]["north"]), (&json!(chunks), &json!(chunks)));
+        assert_eq!(
+            (&found["count"], &found["meta"][0]["facets"]["region"]["north"]),
+            (&json!(chunks), &json!(chunks))
+        );
         assert_eq!(t.find_documents("and[region]=north").await.len(), documents);
-        assert_eq!(t.search_chunks("salmon&facets=type").await["meta"][0]["facets"]["type"], json!({"A": 5, "B": 4}));
+        assert_eq!(
+            t.search_chunks("salmon&facets=type").await["meta"][0]["facets"]["type"],
+            json!({"A": 5, "B": 4})
+        );
     };
     check(4, 1).await;
     push(&mirror, json!({"area": {"code": "north"}})).await.ok();
@@ -158,7 +177,13 @@ async fn fields_of_every_type_are_stamped_filtered_and_faceted(t: TestApp) {
     // The sweep alone backfills.
     t.sweep_to_the_end().await;
 
-    for filter in ["and[tags]=x", "and[weight]=2.0", "and[urgent]=true", "and[dueStart]=2027-03-04", "and[value]=secret"] {
+    for filter in [
+        "and[tags]=x",
+        "and[weight]=2.0",
+        "and[urgent]=true",
+        "and[dueStart]=2027-03-04",
+        "and[value]=secret",
+    ] {
         assert_eq!(t.count(&format!("salmon&{filter}")).await, 120, "{filter}");
     }
     let facets = json!({"tags": {"x": 120, "y": 120}, "weight": {"2": 120}, "due": {"2027-03-04T00:00:00.000Z": 120}});
@@ -168,7 +193,10 @@ async fn fields_of_every_type_are_stamped_filtered_and_faceted(t: TestApp) {
         anonymous.get(&format!("search?dataset=Document&facets={key}")).await.refused(400, key);
     }
     let found = anonymous.search_chunks("salmon&and[value]=secret").await;
-    assert_eq!((&found["count"], &found["meta"][0]["dropped"]["filter"]), (&json!(121), &json!(["value"])));
+    assert_eq!(
+        (&found["count"], &found["meta"][0]["dropped"]["filter"]),
+        (&json!(121), &json!(["value"]))
+    );
     assert!(anonymous.get("documents/d").await.ok().get("value").is_none());
     assert!(!anonymous.get("openapi.json").await.ok().to_string().contains("and[value]"));
 }
@@ -186,7 +214,10 @@ async fn a_rollback_and_a_return_cannot_make_stale_chunks_count(t: TestApp) {
     declare(&t, SIXTH).await;
 
     assert_eq!(t.status().await["parentFieldsVersion"], 4);
-    assert_eq!([t.count("salmon&and[region]=north").await, t.count("salmon&and[region]=south").await], [0, 2]);
+    assert_eq!(
+        [t.count("salmon&and[region]=north").await, t.count("salmon&and[region]=south").await],
+        [0, 2]
+    );
     t.sweep_to_the_end().await;
 }
 
@@ -196,14 +227,22 @@ async fn a_process_with_the_old_list_learns_the_new_one_from_the_rows(t: TestApp
     old.sync().await;
     let mut feed = old.script.hold(Op::Feed, 0);
     let app = old.app.clone();
-    let old_sync = tokio::spawn(async move { restamp::sync::catch_up(&app, restamp::model::time::Deadline::NEVER).await });
+    let old_sync = tokio::spawn(async move {
+        restamp::sync::catch_up(&app, restamp::model::time::Deadline::NEVER).await
+    });
     feed.reached().await;
     declare(&t, SIXTH).await;
     t.edit("d", json!({"regionId": "north"})).await.ok();
     t.drain().await;
     feed.open();
     old_sync.await.unwrap().unwrap();
-    assert!(t.state().entries(Dataset::Chunks).await.values().all(|entry| entry.get("regionId") == "north"));
+    assert!(
+        t.state()
+            .entries(Dataset::Chunks)
+            .await
+            .values()
+            .all(|entry| entry.get("regionId") == "north")
+    );
 
     let older = t.another();
     let record = t.state().store.by_id(Table::Records, "declaration").await.unwrap().unwrap();

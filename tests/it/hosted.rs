@@ -18,9 +18,13 @@ pub fn read_json(path: &str) -> Value {
 
 /// Each function's bindings, by the name of its folder.
 fn functions() -> BTreeMap<String, Value> {
-    let folders = std::fs::read_dir(ROOT).unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap());
+    let folders = std::fs::read_dir(ROOT)
+        .unwrap()
+        .map(|entry| entry.unwrap().file_name().into_string().unwrap());
     let folders = folders.filter(|name| Path::new(ROOT).join(name).join("function.json").exists());
-    folders.map(|name| (name.clone(), read_json(&format!("{name}/function.json"))["bindings"].take())).collect()
+    folders
+        .map(|name| (name.clone(), read_json(&format!("{name}/function.json"))["bindings"].take()))
+        .collect()
 }
 
 fn with_trigger(kind: &str) -> Vec<(String, Value)> {
@@ -28,9 +32,11 @@ fn with_trigger(kind: &str) -> Vec<(String, Value)> {
 }
 
 fn is_routed(path: &str) -> bool {
-    with_trigger("httpTrigger").iter().any(|(_, bindings)| match bindings[0]["route"].as_str().unwrap().split_once("/{*") {
-        Some((first, _)) => path.split('/').next() == Some(first),
-        None => bindings[0]["route"] == path,
+    with_trigger("httpTrigger").iter().any(|(_, bindings)| {
+        match bindings[0]["route"].as_str().unwrap().split_once("/{*") {
+            Some((first, _)) => path.split('/').next() == Some(first),
+            None => bindings[0]["route"] == path,
+        }
     })
 }
 
@@ -38,13 +44,26 @@ fn is_routed(path: &str) -> bool {
 fn the_host_files_fit_the_code() {
     let (host, local) = (read_json("host.json"), read_json("local.settings.json")["Values"].take());
     assert_eq!(host["customHandler"]["enableProxyingHttpRequest"], true);
-    assert!(host["extensions"]["http"]["routePrefix"].is_null(), "under /api, no route can reach a trigger's path");
+    assert!(
+        host["extensions"]["http"]["routePrefix"].is_null(),
+        "under /api, no route can reach a trigger's path"
+    );
     let queues = &host["extensions"]["queues"];
-    assert_eq!((&queues["messageEncoding"], &queues["maxDequeueCount"]), (&json!("none"), &json!(restamp::dispatch::MAX_ATTEMPTS)));
+    assert_eq!(
+        (&queues["messageEncoding"], &queues["maxDequeueCount"]),
+        (&json!("none"), &json!(restamp::dispatch::MAX_ATTEMPTS))
+    );
     for (name, bindings) in with_trigger("httpTrigger") {
         let route = bindings[0]["route"].as_str().unwrap();
         assert!(!["{", "admin", "runtime"].iter().any(|start| route.starts_with(start)), "{name}");
-        assert_eq!(json!([bindings.as_array().unwrap().len(), bindings[0]["authLevel"], bindings[1]["type"]]), json!([2, "anonymous", "http"]));
+        assert_eq!(
+            json!([
+                bindings.as_array().unwrap().len(),
+                bindings[0]["authLevel"],
+                bindings[1]["type"]
+            ]),
+            json!([2, "anonymous", "http"])
+        );
     }
     for route in restamp::http::routes::all() {
         assert!(is_routed(route.path), "no function carries {}", route.path);
@@ -53,48 +72,93 @@ fn the_host_files_fit_the_code() {
         assert_eq!(bindings[0]["useMonitor"], false);
         (name, local[bindings[0]["schedule"].as_str().unwrap().trim_matches('%')].clone())
     });
-    assert_eq!(schedules.collect::<Value>(), json!({"reconcile": "0 0 10 * * *", "sweep": restamp::settings::DEFAULT_SWEEP_SCHEDULE}));
+    assert_eq!(
+        schedules.collect::<Value>(),
+        json!({"reconcile": "0 0 10 * * *", "sweep": restamp::settings::DEFAULT_SWEEP_SCHEDULE})
+    );
     assert_eq!(restamp::settings::DEFAULT_RECONCILE_SCHEDULE, "0 0 10 * * *");
 
-    assert_eq!((&local["AzureWebJobsStorage"], &local["CHUNK_RESTAMP_INLINE"]), (&json!(""), &json!("1")));
-    assert_eq!(local["AzureFunctionsJobHost__customHandler__description__defaultExecutablePath"], "target/debug/restamp");
-    let loaded = local.as_object().unwrap().iter().filter(|(name, _)| name.contains("__functions__")).map(|(_, name)| name.as_str().unwrap());
-    assert_eq!(loaded.chain(["restamp-chunks"]).sorted().collect_vec(), functions().keys().collect_vec());
+    assert_eq!(
+        (&local["AzureWebJobsStorage"], &local["CHUNK_RESTAMP_INLINE"]),
+        (&json!(""), &json!("1"))
+    );
+    assert_eq!(
+        local["AzureFunctionsJobHost__customHandler__description__defaultExecutablePath"],
+        "target/debug/restamp"
+    );
+    let loaded = local
+        .as_object()
+        .unwrap()
+        .iter()
+        .filter(|(name, _)| name.contains("__functions__"))
+        .map(|(_, name)| name.as_str().unwrap());
+    assert_eq!(
+        loaded.chain(["restamp-chunks"]).sorted().collect_vec(),
+        functions().keys().collect_vec()
+    );
 }
 
 #[tokio::test]
 async fn the_binary_serves_the_hosts_calls_with_the_committed_settings() {
-    let mut back_ends = back_ends::sqlite().await.with("FUNCTIONS_CUSTOMHANDLER_PORT", "0").with("TARGET_CHUNK_SIZE", "120");
+    let mut back_ends = back_ends::sqlite()
+        .await
+        .with("FUNCTIONS_CUSTOMHANDLER_PORT", "0")
+        .with("TARGET_CHUNK_SIZE", "120");
     let local = read_json("local.settings.json")["Values"].take();
-    back_ends.settings.extend(local.as_object().unwrap().iter().map(|(name, value)| (name.clone(), value.as_str().unwrap().into())));
+    back_ends.settings.extend(
+        local
+            .as_object()
+            .unwrap()
+            .iter()
+            .map(|(name, value)| (name.clone(), value.as_str().unwrap().into())),
+    );
     let handler = Process::serve(&back_ends.settings).await;
-    
-    let proxied = handler.with("x-azure-functions-invocationid", "call-8").with("x-ms-invocation-id", "call-8");
+
+    let proxied = handler
+        .with("x-azure-functions-invocationid", "call-8")
+        .with("x-ms-invocation-id", "call-8");
     handler.send("GET", "/", "").await.is(200);
 
     proxied.project("p", &["public"]).await.ok();
     proxied.create("d", json!({})).await.is(201);
-    let frames = ndjson(&blocks_of("salmon", 30, 120)).into_bytes().chunks(100).map(|frame| Ok::<_, std::io::Error>(frame.to_vec())).collect_vec();
+    let frames = ndjson(&blocks_of("salmon", 30, 120))
+        .into_bytes()
+        .chunks(100)
+        .map(|frame| Ok::<_, std::io::Error>(frame.to_vec()))
+        .collect_vec();
     proxied.stream("d", reqwest::Body::wrap_stream(futures::stream::iter(frames))).await.ok();
     proxied.retype("d", "B").await.ok();
-    assert!(handler.await_log("re-stamp ended").await.contains("call-8"), "walked inline, under the request's id");
+    assert!(
+        handler.await_log("re-stamp ended").await.contains("call-8"),
+        "walked inline, under the request's id"
+    );
     handler.kill().await;
 
     // With neither a queue nor inline walks, only the host's calls do the work.
     let back_ends = back_ends.with("CHUNK_RESTAMP_INLINE", "");
- let handler = Process::serve(&back_ends.settings).await;
+    let handler = Process::serve(&back_ends.settings).await;
     let host = handler.anonymous().with("x-azure-functions-invocationid", "call-7");
     let (queue, binding) = with_trigger("queueTrigger").remove(0);
     assert_eq!((&binding[0]["name"], &binding[0]["dataType"]), (&json!("msg"), &json!("binary")));
     let timers = with_trigger("timerTrigger").into_iter().map(|(name, _)| (name, timer_envelope()));
-    for (function, envelope) in timers.chain([(queue, queue_envelope(r#"{"documentId":"d","projectId":"p"}"#, 1))]) {
+    for (function, envelope) in
+        timers.chain([(queue, queue_envelope(r#"{"documentId":"d","projectId":"p"}"#, 1))])
+    {
         handler.retype("d", &function).await.ok();
         let path = format!("/{function}");
         for header in ["x-ms-invocation-id", "x-forwarded-for", "x-arr-log-id", "origin"] {
             host.with(header, "outside").send("POST", &path, envelope.clone()).await.is(404);
         }
-        for path in [format!("{path}?code=x"), format!("/api{path}"), format!("/api/documents/..%2F..%2F{function}"), format!("{path}/")] {
-            assert!([404, 405].contains(&host.send("POST", &path, envelope.clone()).await.status), "{path}");
+        for path in [
+            format!("{path}?code=x"),
+            format!("/api{path}"),
+            format!("/api/documents/..%2F..%2F{function}"),
+            format!("{path}/"),
+        ] {
+            assert!(
+                [404, 405].contains(&host.send("POST", &path, envelope.clone()).await.status),
+                "{path}"
+            );
         }
         assert_eq!(handler.status().await["pending"], 1);
 
@@ -108,7 +172,13 @@ async fn the_binary_serves_the_hosts_calls_with_the_committed_settings() {
     assert!(handler.await_log("[reconcile] projects").await.contains("call-7"));
     host.send("POST", "/restamp-chunks", queue_envelope("nonsense", 1)).await.is(500);
     handler.await_log("unreadable").await;
-    assert!(handler.stderr.lock().iter().any(|line| line.contains("unreadable") && line.contains("call-7")));
+    assert!(
+        handler
+            .stderr
+            .lock()
+            .iter()
+            .any(|line| line.contains("unreadable") && line.contains("call-7"))
+    );
     assert!(handler.stdout.lock().iter().all(|line| line.contains("INFO")));
 }
 
@@ -137,7 +207,10 @@ async fn alone_it_has_no_trigger_paths_and_runs_its_own_worker_and_timers() {
     server.settled().await;
     assert_eq!(server.count("salmon&and[type]=B").await, 1);
     server.await_log("[reconcile] projects:").await;
-    assert!(!server.await_log("re-stamp ended").await.contains(id), "a user's text cannot pass for the alert's line");
+    assert!(
+        !server.await_log("re-stamp ended").await.contains(id),
+        "a user's text cannot pass for the alert's line"
+    );
 }
 
 async fn start_host(app: &Path, settings: &[(String, String)], more: &[&str]) -> Process {
@@ -151,7 +224,8 @@ async fn start_host(app: &Path, settings: &[(String, String)], more: &[&str]) ->
 #[ignore = "needs Azurite, Solr and the host stand-in"]
 async fn the_deployed_shape_ends_with_right_chunks_whatever_the_queue_does() {
     let name = format!("q{}", restamp::model::row::nonce());
-    let back_ends = back_ends::cosmos_solr().await
+    let back_ends = back_ends::cosmos_solr()
+        .await
         .with("CHUNK_RESTAMP_QUEUE", &name)
         .with("AzureWebJobsStorage", &service("TEST_AZURITE"))
         .with("AzureFunctionsJobHost__extensions__queues__visibilityTimeout", "00:00:00")
@@ -159,7 +233,8 @@ async fn the_deployed_shape_ends_with_right_chunks_whatever_the_queue_does() {
         .with("SWEEP_SCHEDULE", "0 0 0 1 1 *")
         .with("TARGET_CHUNK_SIZE", "120");
     let cosmos = back_ends.cosmos.clone().unwrap();
-    let start = async |settings| start_host(Path::new(ROOT), settings, &["--executable", BINARY]).await;
+    let start =
+        async |settings| start_host(Path::new(ROOT), settings, &["--executable", BINARY]).await;
     let (one, two) = (start(&back_ends.settings).await, start(&back_ends.settings).await);
     let account = Account::from_connection_string(&service("TEST_AZURITE")).unwrap();
     let queue = storage::client(&account, &name).unwrap();
@@ -200,7 +275,14 @@ async fn the_deployed_shape_ends_with_right_chunks_whatever_the_queue_does() {
 
     // Lost: this instance cannot reach the queue.
     let dead_queue = "QueueEndpoint=http://127.0.0.1:1/x;SharedAccessSignature=sig=x".to_owned();
-    let cut_off = [&back_ends.settings[..], &[("AzureWebJobsStorage".into(), dead_queue), ("FUNCTIONS_CUSTOMHANDLER_PORT".into(), "0".into())]].concat();
+    let cut_off = [
+        &back_ends.settings[..],
+        &[
+            ("AzureWebJobsStorage".into(), dead_queue),
+            ("FUNCTIONS_CUSTOMHANDLER_PORT".into(), "0".into()),
+        ],
+    ]
+    .concat();
     let cut_off = Process::serve(&cut_off).await;
     cut_off.retype("a<&>b", "F").await.ok();
     assert_eq!(one.status().await["pending"], 1);
@@ -214,13 +296,25 @@ async fn the_deployed_shape_ends_with_right_chunks_whatever_the_queue_does() {
 #[tokio::test]
 #[ignore = "needs the host stand-in"]
 async fn the_zip_holds_only_the_app_and_runs_under_the_host() {
-    let back_ends = back_ends::sqlite().await.with("RECONCILE_SCHEDULE", "0 0 10 * * *").with("SWEEP_SCHEDULE", "* * * * * *");
+    let back_ends = back_ends::sqlite()
+        .await
+        .with("RECONCILE_SCHEDULE", "0 0 10 * * *")
+        .with("SWEEP_SCHEDULE", "* * * * * *");
     let (zip, app) = (back_ends.folder.path().join("app.zip"), back_ends.folder.path().join("app"));
-    let packaged = output(command(&format!("{ROOT}/scripts/package"), &[]).args(["--binary", BINARY]).arg(&zip)).await;
+    let packaged = output(
+        command(&format!("{ROOT}/scripts/package"), &[]).args(["--binary", BINARY]).arg(&zip),
+    )
+    .await;
     assert_eq!(packaged.code, Some(0), "{}", packaged.stderr);
     let unpack = "import sys, os, zipfile\nwith zipfile.ZipFile(sys.argv[1]) as z:\n  for i in z.infolist(): os.chmod(z.extract(i, sys.argv[2]), i.external_attr >> 16 & 0o777); print(i.filename)";
-    let listing = output(command(&service("TEST_PYTHON"), &[]).args(["-c", unpack]).arg(&zip).arg(&app)).await.stdout;
-    let expected = functions().into_keys().map(|name| format!("{name}/function.json")).chain(["host.json".into(), "restamp".into()]);
+    let listing =
+        output(command(&service("TEST_PYTHON"), &[]).args(["-c", unpack]).arg(&zip).arg(&app))
+            .await
+            .stdout;
+    let expected = functions()
+        .into_keys()
+        .map(|name| format!("{name}/function.json"))
+        .chain(["host.json".into(), "restamp".into()]);
     assert_eq!(listing.lines().sorted().collect_vec(), expected.sorted().collect_vec());
 
     let host = start_host(&app, &back_ends.settings, &[]).await;
@@ -236,26 +330,56 @@ async fn the_zip_holds_only_the_app_and_runs_under_the_host() {
 async fn the_status_page_works_in_a_browser() {
     let back_ends = back_ends::sqlite().await;
     let server = Process::serve(&back_ends.settings).await;
-    let mut node = command("node", &[("HOME".into(), back_ends.folder.path().display().to_string())]);
-    let run = output(node.arg(format!("{ROOT}/tests/oracles/status-page.mjs")).args([&server.address, ADMIN_KEY])).await;
+    let mut node =
+        command("node", &[("HOME".into(), back_ends.folder.path().display().to_string())]);
+    let run = output(
+        node.arg(format!("{ROOT}/tests/oracles/status-page.mjs"))
+            .args([&server.address, ADMIN_KEY]),
+    )
+    .await;
     assert_eq!(run.code, Some(0), "{}{}", run.stdout, run.stderr);
 }
 
 #[test]
 fn the_templates_are_pinned_to_the_containers_and_the_settings() {
-    let names = restamp::index::azure::definitions::Names { chunks: "c".into(), documents: "d".into() };
-    let printed = restamp::schema::definitions(&restamp::model::declaration::Declaration::default(), &names);
+    let names =
+        restamp::index::azure::definitions::Names { chunks: "c".into(), documents: "d".into() };
+    let printed =
+        restamp::schema::definitions(&restamp::model::declaration::Declaration::default(), &names);
     assert_eq!(read_json("infra/containers.json"), printed["cosmos"]);
 
     let text = |path: &str| std::fs::read_to_string(Path::new(ROOT).join(path)).unwrap();
-    let (template, code) = (text("infra/modules/app.bicep"), text("src/settings/mod.rs") + &text("src/settings/back_ends.rs"));
-    let block = template.split_once("// Settings: begin").unwrap().1.split_once("// Settings: end").unwrap().0;
-    let set = block.lines().filter(|line| !line.trim().starts_with("//")).filter_map(|line| Some(line.split_once(':')?.0.trim())).collect_vec();
+    let (template, code) = (
+        text("infra/modules/app.bicep"),
+        text("src/settings/mod.rs") + &text("src/settings/back_ends.rs"),
+    );
+    let block = template
+        .split_once("// Settings: begin")
+        .unwrap()
+        .1
+        .split_once("// Settings: end")
+        .unwrap()
+        .0;
+    let set = block
+        .lines()
+        .filter(|line| !line.trim().starts_with("//"))
+        .filter_map(|line| Some(line.split_once(':')?.0.trim()))
+        .collect_vec();
     for name in &set {
-        let is_the_hosts = ["APPLICATIONINSIGHTS_", "AzureFunctionsJobHost__", "AzureWebJobsStorage__credential"].iter().any(|start| name.starts_with(start));
+        let is_the_hosts =
+            ["APPLICATIONINSIGHTS_", "AzureFunctionsJobHost__", "AzureWebJobsStorage__credential"]
+                .iter()
+                .any(|start| name.starts_with(start));
         assert!(is_the_hosts || code.contains(&format!("\"{name}\"")), "nothing reads {name}");
     }
-    for needed in ["COSMOS_ENDPOINT", "SEARCH_ENDPOINT", "AZURE_CLIENT_ID", "CHUNK_RESTAMP_QUEUE", "RECONCILE_SCHEDULE", "SWEEP_SCHEDULE"] {
+    for needed in [
+        "COSMOS_ENDPOINT",
+        "SEARCH_ENDPOINT",
+        "AZURE_CLIENT_ID",
+        "CHUNK_RESTAMP_QUEUE",
+        "RECONCILE_SCHEDULE",
+        "SWEEP_SCHEDULE",
+    ] {
         assert!(set.contains(&needed), "{needed} is not set");
     }
     let manual = text("docs/configuration.md");

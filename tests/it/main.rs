@@ -19,6 +19,7 @@ mod pushes;
 mod races;
 mod reconciles;
 mod searches;
+mod simulation;
 mod store_contract;
 mod syncs;
 mod walks;

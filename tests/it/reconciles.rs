@@ -29,14 +29,19 @@ mod guards {
 
 /// The alert's own rule.
 fn fires_alert(line: &str) -> bool {
-    let first = |name: &str| Regex::new(&format!(r"{name}=(\d+)")).unwrap().captures(line).unwrap()[1] != *"0";
+    let first = |name: &str| {
+        Regex::new(&format!(r"{name}=(\d+)")).unwrap().captures(line).unwrap()[1] != *"0"
+    };
     line.contains("[reconcile] projects") && (first("drift") || first("parentFieldsPending"))
 }
 
 /// Moves the watermark past what was planted, as if the sync had missed it.
 async fn skip_the_feed(t: &TestApp) {
     let store = &t.state().store;
-    let ends = [store.feed_end(Dataset::Chunks).await.unwrap(), store.feed_end(Dataset::Documents).await.unwrap()];
+    let ends = [
+        store.feed_end(Dataset::Chunks).await.unwrap(),
+        store.feed_end(Dataset::Documents).await.unwrap(),
+    ];
     let mut record = store.by_id(Table::Records, "sync").await.unwrap().unwrap();
     record.0.get_mut("value").unwrap()["watermark"]["positions"] = json!(ends);
     t.state().plant(Table::Records, record).await;
@@ -87,7 +92,10 @@ async fn planted_damage_is_reported_exactly_and_gone_after_one_run(t: TestApp) {
     assert!(dry.line().ends_with(" parentFieldsPending=1 drift=17"));
 
     let live = t.reconcile(&Options::everything(true)).await;
-    assert_eq!((live.found, live.remaining, live.has_failed()), (expected, Drift::default(), false));
+    assert_eq!(
+        (live.found, live.remaining, live.has_failed()),
+        (expected, Drift::default(), false)
+    );
 
     t.script.reset();
     let again = t.reconcile(&Options::everything(true)).await;
@@ -98,16 +106,34 @@ async fn planted_damage_is_reported_exactly_and_gone_after_one_run(t: TestApp) {
 }
 
 async fn a_corpus_in_the_old_shapes_comes_out_stamped(t: TestApp) {
-    let partitions = [Partition::named("p"), Partition::Null, Partition::Absent, Partition::named("")];
-    let flags = [row! {}, row! {"parentFieldsPending": true}, row! {"parentFieldsPending": false, "parentFieldsPendingAt": null}];
-    let stamps = [row! {}, row! {"parentStampedAt": "2099-01-01T00:00:00.000Z", "typeId": "old"}, row! {"parentStampedAt": "9999-12-31T23:59:59.999Z"}];
+    let partitions =
+        [Partition::named("p"), Partition::Null, Partition::Absent, Partition::named("")];
+    let flags = [
+        row! {},
+        row! {"parentFieldsPending": true},
+        row! {"parentFieldsPending": false, "parentFieldsPendingAt": null},
+    ];
+    let stamps = [
+        row! {},
+        row! {"parentStampedAt": "2099-01-01T00:00:00.000Z", "typeId": "old"},
+        row! {"parentStampedAt": "9999-12-31T23:59:59.999Z"},
+    ];
     for (number, (partition, flag)) in itertools::iproduct!(&partitions, &flags).enumerate() {
         let id = format!("old{number}");
-        let mut row = flag.clone().with("id", id.clone()).with("read", ["staff"]).with("typeId", (number % 2 == 0).then_some("A"));
+        let mut row = flag
+            .clone()
+            .with("id", id.clone())
+            .with("read", ["staff"])
+            .with("typeId", (number % 2 == 0).then_some("A"));
         partition.assign(&mut row, "projectId");
         t.state().plant(Table::Documents, row).await;
         let chunk = |(index, stamp): (usize, &crate::support::Row)| {
-            stamp.clone().with("id", format!("{id}::p0::c{index}")).with("documentId", id.clone()).with("content", "salmon").with("read", ["staff"])
+            stamp
+                .clone()
+                .with("id", format!("{id}::p0::c{index}"))
+                .with("documentId", id.clone())
+                .with("content", "salmon")
+                .with("read", ["staff"])
         };
         t.state().plant_chunks(stamps.iter().enumerate().map(chunk).collect()).await;
     }
@@ -169,7 +195,8 @@ async fn work_in_flight_is_not_drift(t: TestApp) {
         listing.open();
     };
     let options = Options::everything(false);
-    let check = async || assert_eq!(tokio::join!(t.reconcile(&options), edit).0.found, Drift::default());
+    let check =
+        async || assert_eq!(tokio::join!(t.reconcile(&options), edit).0.found, Drift::default());
     crate::ingests::during_ingest(&t, 2, check).await.ok();
 }
 
@@ -180,7 +207,10 @@ async fn a_large_removal_waits_to_be_forced(t: TestApp) {
 
     let held = t.reconcile(&Options::everything(true)).await;
     assert!(held.problem.unwrap().contains("--force"));
-    assert_eq!((held.remaining.orphaned_chunks, t.state().entries(Dataset::Chunks).await.len()), (30, 130));
+    assert_eq!(
+        (held.remaining.orphaned_chunks, t.state().entries(Dataset::Chunks).await.len()),
+        (30, 130)
+    );
 
     let forced = Options { removes_any_amount: true, ..Options::everything(true) };
     if let Some(cosmos) = &t.world.back_ends.cosmos {
@@ -195,12 +225,20 @@ async fn a_large_removal_waits_to_be_forced(t: TestApp) {
 
 async fn a_failed_read_removes_nothing_and_still_logs_the_line(t: TestApp) {
     t.load("d", 3, json!({})).await;
-    for (runs, read) in [Op::Heads, Op::Select(Table::Documents), Op::Search, Op::Get(Table::Records)].into_iter().enumerate() {
+    for (runs, read) in
+        [Op::Heads, Op::Select(Table::Documents), Op::Search, Op::Get(Table::Records)]
+            .into_iter()
+            .enumerate()
+    {
         let failing = t.another();
         failing.script.always(read, Fate::Vanish);
         failing.fire("reconcile").await.is(500);
         let lines = t.logged("[reconcile]");
-        assert!(lines.len() > runs && lines.iter().all(|line| fires_alert(line) && line.contains("failed=1")), "{lines:?}");
+        assert!(
+            lines.len() > runs
+                && lines.iter().all(|line| fires_alert(line) && line.contains("failed=1")),
+            "{lines:?}"
+        );
         assert_eq!([Op::WriteChunks, Op::PUSH_CHUNKS].map(|op| failing.script.calls(op)), [0, 0]);
     }
     assert_eq!(t.count("salmon").await, 3);
@@ -218,7 +256,10 @@ async fn the_timer_logs_the_line_and_then_sweeps(t: TestApp) {
     assert!(lines[1].ends_with("parentFieldsPending=0 drift=0") && !fires_alert(&lines[1]));
     assert_eq!((lines.len(), t.count("salmon&and[type]=B").await), (2, 3));
     let kept = t.status().await["reconciles"].take();
-    assert_eq!((&kept[0]["parentFieldsPending"], &kept[1]["parentFieldsPending"]), (&json!(0), &json!(1)));
+    assert_eq!(
+        (&kept[0]["parentFieldsPending"], &kept[1]["parentFieldsPending"]),
+        (&json!(0), &json!(1))
+    );
 }
 
 async fn a_run_that_is_cut_short_is_carried_on_by_the_sweep(t: TestApp) {
@@ -231,9 +272,13 @@ async fn a_run_that_is_cut_short_is_carried_on_by_the_sweep(t: TestApp) {
     t.sync().await;
     let hurried = t.another_with(&[("RESTAMP_WORK_SECONDS", "0.001")]);
     restamp::reconcile::scheduled::nightly(&hurried.app).await.unwrap();
-    assert!(t.logged("[reconcile]")[0].ends_with("partial=1 remaining=0 parentFieldsPending=0 drift=1"));
+    assert!(
+        t.logged("[reconcile]")[0].ends_with("partial=1 remaining=0 parentFieldsPending=0 drift=1")
+    );
     t.sweep().await;
-    assert!(t.logged("[reconcile]")[1].ends_with("partial=0 remaining=0 parentFieldsPending=0 drift=3"));
+    assert!(
+        t.logged("[reconcile]")[1].ends_with("partial=0 remaining=0 parentFieldsPending=0 drift=3")
+    );
     assert_eq!(t.status().await["reconciles"][0]["documents"], 3);
     t.sweep_to_the_end().await;
     assert_eq!(t.logged("[reconcile]").len(), 2);
@@ -245,7 +290,11 @@ async fn a_backfill_keeps_to_its_scope(t: TestApp) {
         t.state().alter_chunk(id, 0, row! {"typeId": "wrong"}).await;
     }
     t.retype("flagged", "B").await.ok();
-    let patched = async |scope, restamps_all| t.reconcile(&Options { scope, restamps_all, ..Options::everything(true) }).await.patched_chunks;
+    let patched = async |scope, restamps_all| {
+        t.reconcile(&Options { scope, restamps_all, ..Options::everything(true) })
+            .await
+            .patched_chunks
+    };
     assert_eq!(patched(Scope::Flagged, false).await, 2);
     assert!(!t.state().is_flagged("flagged").await);
     assert_eq!(patched(Scope::Project("q".into()), false).await, 2);
@@ -263,6 +312,9 @@ async fn a_clean_corpus_takes_far_fewer_requests_than_it_has_documents() {
     t.sync().await;
     t.script.reset();
     let report = t.reconcile(&Options::everything(true)).await;
-    assert_eq!((report.documents, report.chunks, report.found.total(), t.script.all_writes()), (1_100, 1_100, 0, 0));
+    assert_eq!(
+        (report.documents, report.chunks, report.found.total(), t.script.all_writes()),
+        (1_100, 1_100, 0, 0)
+    );
     assert!(t.script.all_calls() * 20 <= 1_100, "{} requests", t.script.all_calls());
 }

@@ -20,21 +20,47 @@ crate::on_every_back_end![
 
 mod refusals {
     use super::*;
-    crate::stories_on!(sqlite, [bad_parameters_are_named_and_a_failed_engine_is_502, too_many_unstamped_matches_are_declared]);
+    crate::stories_on!(
+        sqlite,
+        [
+            bad_parameters_are_named_and_a_failed_engine_is_502,
+            too_many_unstamped_matches_are_declared
+        ]
+    );
 }
 
 mod large {
     use super::*;
     crate::stories_on!(sqlite, [every_one_of_10_500_chunks_is_restamped_and_deleted]);
-    crate::stories_on!(cosmos_solr, #[ignore = "needs Solr"] [every_one_of_10_500_chunks_is_restamped_and_deleted]);
-    crate::stories_on!(sqlite_ai_search, #[ignore = "needs the AI Search stand-in"] [every_one_of_10_500_chunks_is_restamped_and_deleted]);
+    crate::stories_on!(
+        cosmos_solr,
+        #[ignore = "needs Solr"]
+        [every_one_of_10_500_chunks_is_restamped_and_deleted]
+    );
+    crate::stories_on!(
+        sqlite_ai_search,
+        #[ignore = "needs the AI Search stand-in"]
+        [every_one_of_10_500_chunks_is_restamped_and_deleted]
+    );
 }
 
 mod corpus {
     use super::*;
-    crate::stories_on!(sqlite, #[ignore = "needs TEST_CORPUS"] [counts_equal_a_plain_join_after_random_edits]);
-    crate::stories_on!(sqlite_solr, #[ignore = "needs TEST_CORPUS and Solr"] [counts_equal_a_plain_join_after_random_edits]);
-    crate::stories_on!(sqlite_ai_search, #[ignore = "needs TEST_CORPUS and the AI Search stand-in"] [counts_equal_a_plain_join_after_random_edits]);
+    crate::stories_on!(
+        sqlite,
+        #[ignore = "needs TEST_CORPUS"]
+        [counts_equal_a_plain_join_after_random_edits]
+    );
+    crate::stories_on!(
+        sqlite_solr,
+        #[ignore = "needs TEST_CORPUS and Solr"]
+        [counts_equal_a_plain_join_after_random_edits]
+    );
+    crate::stories_on!(
+        sqlite_ai_search,
+        #[ignore = "needs TEST_CORPUS and the AI Search stand-in"]
+        [counts_equal_a_plain_join_after_random_edits]
+    );
 }
 
 async fn replies_have_the_contracts_shape(t: TestApp) {
@@ -54,7 +80,11 @@ async fn replies_have_the_contracts_shape(t: TestApp) {
     };
     hit.merge(shared.clone());
     let meta = json!({"searchResultsTotal": 1, "countsPassages": true, "documentsOnPage": 1});
-    let reply = t.anonymous().get("search?dataset=DocumentChunk&q=salmon&fuzzy=false&populate=true").await.ok();
+    let reply = t
+        .anonymous()
+        .get("search?dataset=DocumentChunk&q=salmon&fuzzy=false&populate=true")
+        .await
+        .ok();
     assert_eq!(reply, json!([{"searchResults": [hit], "count": 1, "meta": [meta]}]));
 
     let mut hit = row! {
@@ -65,13 +95,19 @@ async fn replies_have_the_contracts_shape(t: TestApp) {
     };
     hit.merge(shared);
     let reply = t.anonymous().search("dataset=Document&keywords=salmon").await;
-    assert_eq!(reply, json!({"searchResults": [hit], "count": 1, "meta": [{"searchResultsTotal": 1}]}));
+    assert_eq!(
+        reply,
+        json!({"searchResults": [hit], "count": 1, "meta": [{"searchResultsTotal": 1}]})
+    );
 
     t.load("long", 25, json!({})).await;
     let mut matches = 0;
     for page in 0..3 {
         let found = t.search_chunks(&format!("lorem&pageSize=1&pageNum={page}")).await;
-        assert_eq!((ids(&found), found["searchResults"][0]["snippets"].as_array().unwrap().len()), (vec!["long".into()], 2));
+        assert_eq!(
+            (ids(&found), found["searchResults"][0]["snippets"].as_array().unwrap().len()),
+            (vec!["long".into()], 2)
+        );
         matches += found["searchResults"][0]["matchCount"].as_u64().unwrap();
     }
     assert_eq!(matches, 25, "a page is a window of ten hits for each row asked for");
@@ -84,13 +120,21 @@ async fn filters_mean_the_same_on_both_datasets(t: TestApp) {
     };
     t.load_text("a", "salmon", same_name(json!({"milestoneId": "M", "projectPhaseId": "P", "datePosted": "2024-05-06T23:59:59Z"}))).await;
     t.load_text("b", "salmon", same_name(json!({"typeId": "B", "milestoneId": "M", "documentAuthorTypeId": "U", "isFeatured": true}))).await;
-    t.load_text("c", "salmon", same_name(json!({"typeId": null, "projectId": "q", "datePosted": "2024-05-07"}))).await;
+    t.load_text(
+        "c",
+        "salmon",
+        same_name(json!({"typeId": null, "projectId": "q", "datePosted": "2024-05-07"})),
+    )
+    .await;
     t.sync().await;
     let check = async |filter: &str, expected: &str| {
         for dataset in ["DocumentChunk&keywords=salmon", "Document"] {
             let found = t.search(&format!("dataset={dataset}&{filter}")).await;
             assert_eq!(ids(&found).into_iter().sorted().join(""), expected, "{dataset}&{filter}");
-            assert!(found["meta"][0].get("dropped").is_none() && found["meta"][0].get("degraded").is_none());
+            assert!(
+                found["meta"][0].get("dropped").is_none()
+                    && found["meta"][0].get("degraded").is_none()
+            );
         }
     };
     for (filter, expected) in [
@@ -122,7 +166,10 @@ async fn filters_mean_the_same_on_both_datasets(t: TestApp) {
     check("and[milestone]=M", "ab").await;
 
     let found = t.search_chunks("salmon&and[colour]=red&sortBy=-datePosted").await;
-    assert_eq!((&found["count"], &found["meta"][0]["dropped"]), (&json!(3), &json!({"filter": ["colour"], "sort": ["datePosted"]})));
+    assert_eq!(
+        (&found["count"], &found["meta"][0]["dropped"]),
+        (&json!(3), &json!({"filter": ["colour"], "sort": ["datePosted"]}))
+    );
 }
 
 async fn a_typo_finds_every_match_and_no_match_finds_nothing(t: TestApp) {
@@ -132,10 +179,18 @@ async fn a_typo_finds_every_match_and_no_match_finds_nothing(t: TestApp) {
     assert_eq!(t.count("zorblutt").await, 310);
     let found = t.search_chunks("zorblatk").await;
     assert_eq!((&found["count"], ids(&found)), (&json!(311), vec!["exact".into(), "near".into()]));
-    assert!(found["searchResults"][1]["snippet"].as_str().unwrap().starts_with("<mark>zorblatt</mark>"));
-    for keywords in ["qqqqzzzz", "", "*", "%22%28~", "zorblatt+qqqqzzzz", "content%3A*", &"x".repeat(300)] {
+    assert!(
+        found["searchResults"][1]["snippet"].as_str().unwrap().starts_with("<mark>zorblatt</mark>")
+    );
+    for keywords in
+        ["qqqqzzzz", "", "*", "%22%28~", "zorblatt+qqqqzzzz", "content%3A*", &"x".repeat(300)]
+    {
         let found = t.search_chunks(keywords).await;
-        assert_eq!((&found["count"], &found["searchResults"]), (&json!(0), &json!([])), "{keywords}");
+        assert_eq!(
+            (&found["count"], &found["searchResults"]),
+            (&json!(0), &json!([])),
+            "{keywords}"
+        );
     }
     assert_eq!(t.find_documents("keywords=*").await, [""; 0]);
 }
@@ -172,7 +227,11 @@ async fn documents_are_sorted_paged_and_found_by_name(t: TestApp) {
 }
 
 async fn odd_ids_values_and_roles_match_only_themselves(t: TestApp) {
-    let odd_ids = ODD_VALUES.into_iter().filter(|odd| !odd.contains('\\')).chain(["_a", "=YQ==", "100%"]).collect_vec();
+    let odd_ids = ODD_VALUES
+        .into_iter()
+        .filter(|odd| !odd.contains('\\'))
+        .chain(["_a", "=YQ==", "100%"])
+        .collect_vec();
     for odd in &odd_ids {
         t.project(odd, &["public"]).await.ok();
         t.load_text(odd, "salmon", json!({"projectId": odd, "typeId": odd, "read": [odd]})).await;
@@ -181,9 +240,17 @@ async fn odd_ids_values_and_roles_match_only_themselves(t: TestApp) {
     for odd in &odd_ids {
         let holder = crate::access::with_key(&t, &[odd], None).await;
         for dataset in ["DocumentChunk&keywords=salmon", "Document"] {
-            for (caller, key) in [(&*t, "and[type]"), (&*t, "project"), (&*t, "and[_id]"), (&holder, "code")] {
-                let found = caller.search(&format!("dataset={dataset}&{key}={}&facets=type", encoded(odd))).await;
-                assert_eq!((ids(&found), &found["meta"][0]["facets"]["type"]), (vec![(*odd).into()], &json!({*odd: 1})), "{key}");
+            for (caller, key) in
+                [(&*t, "and[type]"), (&*t, "project"), (&*t, "and[_id]"), (&holder, "code")]
+            {
+                let found = caller
+                    .search(&format!("dataset={dataset}&{key}={}&facets=type", encoded(odd)))
+                    .await;
+                assert_eq!(
+                    (ids(&found), &found["meta"][0]["facets"]["type"]),
+                    (vec![(*odd).into()], &json!({*odd: 1})),
+                    "{key}"
+                );
             }
         }
     }
@@ -209,17 +276,30 @@ async fn unstamped_chunks_are_filtered_through_their_parents(t: TestApp) {
     t.load("nulls", 1, json!({"typeId": null})).await;
     t.load("new", 2, json!({})).await;
     assert_eq!(t.count("salmon&and[type]=A").await, 2);
-    assert_eq!(t.script.calls(Op::Search), 2, "the probe finds four nulls at the current version stamped");
+    assert_eq!(
+        t.script.calls(Op::Search),
+        2,
+        "the probe finds four nulls at the current version stamped"
+    );
 
     plant_unstamped(&t, 300, 2).await;
     for _stamped in [false, true] {
         let found = t.search_chunks("salmon&and[type]=A").await;
-        assert_eq!((&found["count"], found["meta"][0].get("degraded")), (&json!(2 + 270 * 2), None));
+        assert_eq!(
+            (&found["count"], found["meta"][0].get("degraded")),
+            (&json!(2 + 270 * 2), None)
+        );
         let found = t.search_chunks("salmon&facets=type,milestone").await;
-        assert_eq!(found["meta"][0]["facets"], json!({"type": {"A": 542, "B": 60}, "milestone": {}}));
+        assert_eq!(
+            found["meta"][0]["facets"],
+            json!({"type": {"A": 542, "B": 60}, "milestone": {}})
+        );
         t.sweep().await;
     }
-    assert_eq!(t.get("status/overview").await.ok()["chunks"], json!({"total": 603, "stamped": 603}));
+    assert_eq!(
+        t.get("status/overview").await.ok()["chunks"],
+        json!({"total": 603, "stamped": 603})
+    );
 }
 
 async fn too_many_unstamped_matches_are_declared(t: TestApp) {
@@ -261,17 +341,24 @@ async fn every_one_of_10_500_chunks_is_restamped_and_deleted(t: TestApp) {
     t.load("d", 10_500, json!({})).await;
     t.retype("d", "B").await.ok();
     t.settle().await;
-    assert_eq!([t.count("salmon&and[type]=A").await, t.count("salmon&and[type]=B").await], [0, 10_500]);
+    assert_eq!(
+        [t.count("salmon&and[type]=A").await, t.count("salmon&and[type]=B").await],
+        [0, 10_500]
+    );
     t.delete("d").await.ok();
     t.sweep_to_the_end().await;
 }
 
 async fn counts_equal_a_plain_join_after_random_edits(t: TestApp) {
-    const KEYS: [(&str, &str); 3] = [("type", "typeId"), ("milestone", "milestoneId"), ("projectPhase", "projectPhaseId")];
+    const KEYS: [(&str, &str); 3] =
+        [("type", "typeId"), ("milestone", "milestoneId"), ("projectPhase", "projectPhaseId")];
     let t = t.another_with(&crate::chunker::REAL_SIZES);
     let (corpus, mut random) = (crate::chunker::corpus(), fastrand::Rng::with_seed(7));
     for document in &corpus {
-        let fields = Row(KEYS.iter().map(|(_, name)| ((*name).into(), document.get(name).clone())).collect());
+        let fields = Row(KEYS
+            .iter()
+            .map(|(_, name)| ((*name).into(), document.get(name).clone()))
+            .collect());
         t.load_text(document.id(), document.text("markdown").unwrap(), fields.into()).await;
     }
     for _ in 0..400 {
@@ -291,17 +378,46 @@ async fn counts_equal_a_plain_join_after_random_edits(t: TestApp) {
 
     // A word of three letters is neither fuzzy nor inflected here, so the join can find it too.
     let mut join = Vec::new();
-    for row in t.state().store.select(Table::Documents, &[], None).await.unwrap().into_iter().filter(|row| row.is("isPublished")) {
-        let has_word = |chunk: &Row| chunk.text("content").unwrap().split(|c: char| !c.is_alphanumeric()).any(|word| word.eq_ignore_ascii_case("cc0"));
-        join.extend(t.state().chunks(row.id()).await.into_iter().filter(has_word).map(|_| row.clone()));
+    for row in t
+        .state()
+        .store
+        .select(Table::Documents, &[], None)
+        .await
+        .unwrap()
+        .into_iter()
+        .filter(|row| row.is("isPublished"))
+    {
+        let has_word = |chunk: &Row| {
+            chunk
+                .text("content")
+                .unwrap()
+                .split(|c: char| !c.is_alphanumeric())
+                .any(|word| word.eq_ignore_ascii_case("cc0"))
+        };
+        join.extend(
+            t.state().chunks(row.id()).await.into_iter().filter(has_word).map(|_| row.clone()),
+        );
     }
     assert!(join.len() > 300);
     for (key, name) in KEYS.into_iter().chain([("project", "projectId")]) {
-        for (value, rows) in join.iter().filter(|row| row.get(name).is_string()).into_group_map_by(|row| row.text(name).unwrap()) {
-            let query = format!("cc0&and[{key}]={}&facets=type,milestone,projectPhase&pageSize=0", encoded(value));
+        for (value, rows) in join
+            .iter()
+            .filter(|row| row.get(name).is_string())
+            .into_group_map_by(|row| row.text(name).unwrap())
+        {
+            let query = format!(
+                "cc0&and[{key}]={}&facets=type,milestone,projectPhase&pageSize=0",
+                encoded(value)
+            );
             let found = t.anonymous().search_chunks(&query).await;
-            let facets: BTreeMap<_, _> = KEYS.map(|(key, name)| (key, rows.iter().filter_map(|row| row.text(name)).counts())).into();
-            assert_eq!((&found["count"], &found["meta"][0]["facets"]), (&json!(rows.len()), &json!(facets)), "{query}");
+            let facets: BTreeMap<_, _> = KEYS
+                .map(|(key, name)| (key, rows.iter().filter_map(|row| row.text(name)).counts()))
+                .into();
+            assert_eq!(
+                (&found["count"], &found["meta"][0]["facets"]),
+                (&json!(rows.len()), &json!(facets)),
+                "{query}"
+            );
         }
     }
     t.sweep_to_the_end().await;

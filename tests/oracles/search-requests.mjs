@@ -51,7 +51,7 @@ await client.search("(salmon OR salmon~1^0.5) AND river", {
   top: 10,
   skip: 0,
   includeTotalCount: true,
-  facets: ["documentId,count:0"],
+  facets: ["typeId,count:0"],
   highlightFields: "content-2",
   highlightPreTag: "<mark>",
   highlightPostTag: "</mark>",

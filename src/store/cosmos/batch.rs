@@ -4,6 +4,7 @@
 use std::sync::Arc;
 
 use anyhow::anyhow;
+use azure_data_cosmos::CosmosError;
 use azure_data_cosmos::options::{OperationOptions, PriorityLevel, ThroughputControlOptions};
 use azure_data_cosmos_driver::driver::{CosmosDriver, CosmosDriverRuntime};
 use azure_data_cosmos_driver::models::{AccountReference, ContainerReference, CosmosOperation};
@@ -13,7 +14,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use url::Url;
 
-use super::client::failure;
+use super::client::{failure, was_sent_twice};
 use super::throttle::{Attempt, retry_after};
 use crate::azure::Auth;
 use crate::store::{BATCH_SIZE, ChunkWrite, StoreError};
@@ -103,6 +104,7 @@ impl Sender {
         &self,
         document: &str,
         body: Vec<u8>,
+        is_guarded: bool,
         mut options: OperationOptions,
     ) -> Attempt {
         // Where the account has priority-based execution, document writes go first.
@@ -111,7 +113,14 @@ impl Sender {
         options.throughput_control = Some(control);
         let batch = CosmosOperation::batch(self.container.clone(), document.to_owned().into());
         let sent = self.driver.execute_singleton_operation(batch.with_body(body), options);
-        let response = match Box::pin(sent).await {
+        let outcome = Box::pin(sent).await;
+        let diagnostics =
+            outcome.as_ref().map_or_else(CosmosError::diagnostics, |r| Some(r.diagnostics()));
+        // With no etag to stop it, the first attempt could still land over a later write.
+        if !is_guarded && diagnostics.is_some_and(|diagnostics| was_sent_twice(&diagnostics)) {
+            return Attempt::Failed(StoreError::Failed(anyhow!("Cosmos DB: a connection broke")));
+        }
+        let response = match outcome {
             Ok(response) => response,
             Err(error) => {
                 return retry_after(&error)

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::anyhow;
 use azure_core::http::headers::{HeaderName, HeaderValue};
+use azure_data_cosmos::diagnostics::DiagnosticsContext;
 use azure_data_cosmos::models::{ContainerProperties, ResponseHeaders};
 use azure_data_cosmos::options::{
     BinaryEncodingOptions, MaxItemCountHint, OperationOptions, QueryOptions,
@@ -200,10 +201,20 @@ pub fn count_charge(headers: &ResponseHeaders) {
     charge::add(headers.request_charge().map_or(0.0, |charge| charge.value()));
 }
 
-/// For a request on one item, where these statuses mean a lost guard.
+/// The transport repeats a request once after a broken connection, whatever the options say.
+pub fn was_sent_twice(diagnostics: &DiagnosticsContext) -> bool {
+    let requests = diagnostics.requests();
+    let mut broken = requests.iter().flat_map(|request| request.failed_transport_shards());
+    broken.any(|attempt| attempt.request_sent().may_have_been_sent())
+}
+
+/// For a write of one item, where these statuses mean a lost guard, unless it was lost to the
+/// write's own first attempt.
 pub fn sort_error(error: CosmosError) -> StoreError {
     let status = error.status();
-    if status.is_not_found() || status.is_conflict() || status.is_precondition_failed() {
+    if error.diagnostics().is_some_and(|diagnostics| was_sent_twice(&diagnostics)) {
+        StoreError::Failed(anyhow!("Cosmos DB: after a broken connection: {error}"))
+    } else if status.is_not_found() || status.is_conflict() || status.is_precondition_failed() {
         StoreError::Lost
     } else {
         failure(error)

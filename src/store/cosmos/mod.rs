@@ -17,7 +17,7 @@ use azure_data_cosmos::options::{ItemReadOptions, ItemWriteOptions, Precondition
 use url::Url;
 
 pub use self::client::IMDS_SWITCH;
-use self::client::{Client, partition_key, sort_error};
+use self::client::{Client, failure, partition_key, sort_error};
 use self::containers::CHUNKS;
 use self::throttle::Throttle;
 use super::{Changes, ChunkWrite, Condition, Result, Span, Store, StoreError, Table};
@@ -102,10 +102,10 @@ impl Store for Cosmos {
         match response.await {
             Ok(response) => {
                 client::count_charge(response.headers());
-                response.into_model().map(Some).map_err(sort_error)
+                response.into_model().map(Some).map_err(failure)
             }
             Err(error) if error.status().is_not_found() => Ok(None),
-            Err(error) => Err(sort_error(error)),
+            Err(error) => Err(failure(error)),
         }
     }
 
@@ -145,7 +145,12 @@ impl Store for Cosmos {
             let key = partition_key(&table.partition_of(row));
             container.delete_item(key, row.id(), Some(self.guarded_by(row)))
         });
-        client::count_charge(response.await.map_err(sort_error)?.headers());
+        match response.await {
+            Ok(response) => client::count_charge(response.headers()),
+            // Gone, perhaps by this request's own first attempt.
+            Err(error) if error.status().is_not_found() => return Err(StoreError::Lost),
+            Err(error) => return Err(sort_error(error)),
+        }
         Ok(())
     }
 
@@ -164,8 +169,11 @@ impl Store for Cosmos {
 
     async fn write_chunks(&self, document: &str, writes: Vec<ChunkWrite>) -> Result<()> {
         let sender = self.client.batch_sender().await?;
+        let is_guarded = !writes.iter().any(|write| matches!(write, ChunkWrite::Put(_)));
         let send = |body: Vec<u8>| async move {
-            self.throttle.bulk(|| sender.send(document, body.clone(), self.client.once())).await
+            self.throttle
+                .bulk(|| sender.send(document, body.clone(), is_guarded, self.client.once()))
+                .await
         };
         // Every request is seen through, so that none is still in the air after a lost guard.
         let outcomes = futures::future::join_all(batch::bodies(writes).into_iter().map(send)).await;

@@ -80,8 +80,8 @@ impl Script {
     }
 
     pub fn all_calls(&self) -> usize {
- self.counts.lock().values().map(|counts| counts.0).sum()
- }
+        self.counts.lock().values().map(|counts| counts.0).sum()
+    }
 
     pub fn all_writes(&self) -> usize {
         self.counts.lock().iter().filter(|(op, _)| op.is_write()).map(|(_, counts)| counts.0).sum()
