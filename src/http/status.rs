@@ -13,11 +13,19 @@ use crate::status::{self, Status, details};
 
 /// The page's own files and the API, and nothing else.
 const POLICY: &str = "default-src 'self'; img-src 'self' data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
+const SCRIPT: &str = "text/javascript; charset=utf-8";
 /// The page holds no data. It asks for a credential, and sends that with each call.
-const FILES: [(&str, &str, &str); 3] = [
+const FILES: [(&str, &str, &str); 10] = [
     ("", "text/html; charset=utf-8", include_str!("page/index.html")),
     ("page.css", "text/css; charset=utf-8", include_str!("page/page.css")),
-    ("page.js", "text/javascript; charset=utf-8", include_str!("page/page.js")),
+    ("page.js", SCRIPT, include_str!("page/page.js")),
+    ("api.js", SCRIPT, include_str!("page/api.js")),
+    ("document.js", SCRIPT, include_str!("page/document.js")),
+    ("dom.js", SCRIPT, include_str!("page/dom.js")),
+    ("editor.js", SCRIPT, include_str!("page/editor.js")),
+    ("overview.js", SCRIPT, include_str!("page/overview.js")),
+    ("reconciles.js", SCRIPT, include_str!("page/reconciles.js")),
+    ("search.js", SCRIPT, include_str!("page/search.js")),
 ];
 
 pub async fn counts(call: Call) -> Result<Json<Status>> {
