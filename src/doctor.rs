@@ -61,7 +61,7 @@ fn settings(app: &App) -> Vec<Check> {
         warn_if(
             "sweep schedule",
             settings.sweep_schedule.is_none(),
-            "SWEEP_SCHEDULE is empty, so unfinished work waits. Remove it.",
+            "SWEEP_SCHEDULE is empty, so unfinished work waits. Set it to 0 * * * * *.",
         ),
     ]
 }

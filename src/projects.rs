@@ -64,7 +64,9 @@ pub async fn set(app: &App, caller: &Caller, id: &str, body: &Row) -> Result<Pro
     }
     let read = staff::requested_acl(body)?;
     let known = ["id", "name", "read", "isPublished", "eagleId"];
-    if let Some(name) = body.0.keys().find(|name| !known.contains(&name.as_str())) {
+    if let Some(name) =
+        body.0.keys().find(|name| !name.starts_with('_') && !known.contains(&name.as_str()))
+    {
         return Err(Error::Invalid(format!("{name:?} is not a field of a project")));
     }
     let saved = retry::rebuilding(FOR_CALLERS, || async {

@@ -47,6 +47,7 @@ struct Summary {
 impl Arguments {
     /// Returns whether every document was loaded.
     pub async fn run(self, app: &App, json: bool) -> anyhow::Result<bool> {
+        ensure!(app.settings.repairs, "RESTAMP_REPAIR=report would leave the import unsearchable");
         let mut source = Source::open(&self.path)?;
         let declaration = app.declared.latest().await?;
         let mut reader = Reader {

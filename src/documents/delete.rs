@@ -45,11 +45,11 @@ pub async fn purge(app: &App, tombstone: &Document, deadline: Deadline) -> Resul
     let ids = [tombstone.id().to_owned()];
     let (chunks, is_empty) =
         retry::waiting(deadline, || remove_chunks(app, &ids, deadline)).await?;
-    let mut purge = Purge { chunks, is_complete: is_empty, ..Purge::default() };
+    let mut purge = Purge { chunks, ..Purge::default() };
     if app.settings.repairs {
         let repaired = sync::repair(app, &ids, Repair::REMOVALS, deadline).await?;
         [purge.chunk_entries, purge.document_entries] = repaired.removed;
-        purge.is_complete &= repaired.doubted.is_empty();
+        purge.is_complete = is_empty && repaired.doubted.is_empty();
     }
     Ok(purge)
 }

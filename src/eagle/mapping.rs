@@ -80,7 +80,8 @@ pub fn apply(
         if let Some(mut path) = field.source.as_ref().map(|path| path.split('.')) {
             let start = record.get(path.next().unwrap_or_default());
             let found = path.fold(start, |value, step| &value[step]);
-            let value = field.kind.convert(unpopulated(found));
+            let ids = found.as_array().map(|all| all.iter().map(unpopulated).cloned().collect());
+            let value = field.kind.convert(ids.as_ref().unwrap_or(unpopulated(found)));
             // Every chunk would carry it.
             check_size(&field.name, &value)?;
             document.set(&field.name, value);

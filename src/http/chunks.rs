@@ -47,7 +47,7 @@ pub async fn ingest(call: Call, body: Body) -> Result<Json<Value>> {
     } else {
         body::Body::Json(call.json(body).await?)
     };
-    let force = call.parameter("force") == Some("true");
+    let force = call.parsed("force", "true or false")?.unwrap_or(false);
     let mut reply = match Box::pin(ingest::run(&call.app, &target, body, force)).await? {
         Ingested::Chunks { count, extraction } => {
             json!({"id": target.id, "chunks": count, "extraction": extraction})

@@ -8,6 +8,7 @@ mod openapi;
 mod others;
 mod reply;
 pub mod routes;
+mod schemas;
 mod status;
 
 use axum::Router;

@@ -6,12 +6,10 @@ use serde_json::{Map, Value, json};
 
 use super::extract::Call;
 use super::routes::{self, Route};
+use super::schemas::{self, named};
 use crate::error::Result;
-use crate::model::column::Kind;
 use crate::model::declaration::Declaration;
-use crate::model::document_fields::{Audience, rules};
-use crate::model::row::MAX_ID_BYTES;
-use crate::status::Status;
+use crate::model::document_fields::Audience;
 
 const ERRORS: [(u16, &str); 8] = [
     (400, "Bad input. The error names the cause, and nothing has changed"),
@@ -40,17 +38,13 @@ pub async fn serve(call: Call) -> Result<Json<Value>> {
         "info": {"title": "restamp", "version": env!("CARGO_PKG_VERSION"), "description": env!("CARGO_PKG_DESCRIPTION")},
         "paths": paths,
         "components": {
-            "schemas": schemas(&declaration, audience),
+            "schemas": schemas::all(&declaration, audience),
             "securitySchemes": {
                 "key": {"type": "apiKey", "in": "header", "name": "X-Api-Key"},
                 "token": {"type": "http", "scheme": "bearer", "bearerFormat": "JWT"},
             },
         },
     })))
-}
-
-fn named(schema: &str) -> Value {
-    json!({"$ref": format!("#/components/schemas/{schema}")})
 }
 
 fn operation(
@@ -119,67 +113,4 @@ fn parameters(name: &str, declaration: &Declaration, audience: Audience) -> Vec<
         }
         _ => vec![text(name)],
     }
-}
-
-fn nullable(kind: Kind) -> Value {
-    match kind {
-        Kind::String => json!({"type": ["string", "null"]}),
-        Kind::StringList => json!({"type": ["array", "null"], "items": {"type": "string"}}),
-        Kind::Number => json!({"type": ["number", "null"]}),
-        Kind::Integer => json!({"type": ["integer", "null"]}),
-        Kind::Boolean => json!({"type": ["boolean", "null"]}),
-        Kind::Date => json!({"type": ["string", "null"], "format": "date-time"}),
-    }
-}
-
-fn schemas(declaration: &Declaration, audience: Audience) -> Value {
-    let object = |required: &[&str], properties: Value| json!({"type": "object", "required": required, "properties": properties});
-    let list = |items: Value| json!({"type": "array", "items": items});
-    let (text, count, flag) =
-        (json!({"type": "string"}), json!({"type": "integer"}), json!({"type": "boolean"}));
-    let visible = rules(declaration).filter(|(_, rule)| rule.audience <= audience);
-    let fields: Map<_, _> = visible
-        .map(|(name, rule)| (name.into(), rule.kind.map_or(json!({"readOnly": true}), nullable)))
-        .collect();
-    let mut new = fields.clone();
-    let id_or_null = json!({"anyOf": [named("Id"), {"type": "null"}]});
-    let roles = nullable(Kind::StringList);
-    new.extend(
-        [("id", &id_or_null), ("projectId", &id_or_null), ("read", &roles), ("displayName", &text)]
-            .map(|(name, schema)| (name.into(), schema.clone())),
-    );
-    let counts = json!(Status::default())
-        .as_object()
-        .into_iter()
-        .flatten()
-        .filter(|(_, value)| value.is_number())
-        .map(|(name, _)| (name.clone(), count.clone()))
-        .collect();
-    let any_object = json!({"type": "object"});
-    let extraction = json!({"type": ["object", "null"]});
-    json!({
-        "Id": {"type": "string", "minLength": 1, "maxLength": MAX_ID_BYTES, "pattern": r"^[^/\\?#]+$"},
-        "Object": any_object,
-        "Error": object(&["error"], json!({"error": text, "code": text})),
-        "ProjectFields": object(&[], json!({"name": nullable(Kind::String), "read": roles})),
-        "Project": object(&["id", "isPublished"], json!({"id": text, "name": nullable(Kind::String), "isPublished": flag, "read": roles})),
-        "NewDocument": object(&["displayName"], new.into()),
-        "DocumentFields": object(&[], fields.clone().into()),
-        "Document": object(&["id"], fields.into()),
-        "Documents": list(named("Document")),
-        "Level": object(&["level"], json!({"level": {"enum": [1, 2, 3, 4]}, "confirm": {"description": "true, for level 4"}, "reason": {"description": "Text, for level 4"}})),
-        "Published": object(&[], json!({"isPublished": {"description": "true is level 4, and anything else level 2"}})),
-        "Move": object(&["projectId"], json!({"projectId": named("Id")})),
-        "Deletion": object(&["deleted", "purged"], json!({"deleted": named("Document"), "purged": flag, "removedChunks": count})),
-        "Ingest": {"anyOf": [
-            object(&["markdown"], json!({"markdown": text, "extraction": extraction})),
-            object(&["error"], json!({"error": {"description": "Why the text could not be extracted"}, "extraction": extraction})),
-        ]},
-        "Ingested": object(&["id", "chunks"], json!({"id": text, "chunks": count, "extraction": extraction, "streamed": flag, "recordedError": flag})),
-        "Chunks": object(&["items", "count"], json!({"count": count, "items": list(object(&["chunkId"], json!({"chunkId": text, "pageNumber": count, "content": text})))})),
-        "Push": object(&["doc"], json!({"doc": object(&["_id"], json!({"_id": text})), "labels": {}, "pushedAt": nullable(Kind::Number)})),
-        "Pushed": object(&[], json!({"id": text, "action": {"enum": ["upsert", "delete"]}, "ok": flag, "ignored": text})),
-        "Search": list(object(&["searchResults", "count", "meta"], json!({"searchResults": list(object(&["_id"], json!({"_id": text}))), "count": count, "meta": list(any_object.clone())}))),
-        "Status": object(&["pending", "ingesting", "indexBehind"], Value::Object(counts)),
-    })
 }

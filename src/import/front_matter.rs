@@ -9,16 +9,28 @@ use serde_json::Value;
 
 use crate::model::row::Row;
 
+/// In CRLF mode, where a line can end in any of the three ways.
 static BLOCK: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?sR)\A\s*---[ \t]*\r?\n(.*?)(?m:^)(?:---|\.\.\.)[ \t]*(?:\r?\n|\z)")
-        .expect("valid")
+    Regex::new(r"(?smR)\A(\s*)---[ \t]*$(.*?)^(?:---|\.\.\.)[ \t]*$").expect("valid")
 });
+static OPENING: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"(?mR)\A\s*---[ \t]*$\s*\w+:").expect("valid"));
 
 /// Returns the fields and the text after them. `is_text` names the keys whose values stay as they
 /// are typed, where YAML would read `007` as 7 and `no` as false.
 pub fn split<'a>(file: &'a str, is_text: &dyn Fn(&str) -> bool) -> Result<(Row, &'a str), String> {
-    let Some(block) = BLOCK.captures(file) else { return Ok((Row::default(), file)) };
-    let (yaml, text) = (&block[1], &file[block[0].len()..]);
+    let Some(block) = BLOCK.captures(file) else {
+        // Taken for text, it would be published along with the `read` that it holds.
+        let unclosed = "its front matter has no closing line of ---";
+        return if OPENING.is_match(file) {
+            Err(unclosed.into())
+        } else {
+            Ok((Row::default(), file))
+        };
+    };
+    // With the line ends before it, so that an error's line number is the file's.
+    let yaml = &[&block[1], &block[2]].concat().replace("\r\n", "\n").replace('\r', "\n");
+    let text = &file[block[0].len()..];
     if yaml.lines().all(|line| line.trim().is_empty() || line.starts_with('#')) {
         return Ok((Row::default(), text));
     }

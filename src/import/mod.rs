@@ -56,7 +56,7 @@ pub async fn load(app: &App, record: Record) -> Result<Change> {
         return Ok(change);
     }
     let provenance =
-        row! {"extraction": {"path": "text", "engine": "restamp import", "options": options}};
+        row! {"extraction": {"path": "text", "engine": ingest::IMPORT_ENGINE, "options": options}};
     let body = Body::<&[u8]>::Json(provenance.with("markdown", markdown));
     Box::pin(ingest::run(app, &target, body, true)).await?;
     Ok(change.max(Change::Text))

@@ -13,6 +13,7 @@ use walkdir::WalkDir;
 
 use super::front_matter;
 use crate::documents::staff::requested_acl;
+use crate::ingest::body::cause;
 use crate::model::acl::Acl;
 use crate::model::column::{Kind, PROJECT_ID};
 use crate::model::declaration::Declaration;
@@ -133,7 +134,7 @@ impl Source {
                         {
                             Ok("") => continue,
                             Ok(json) => reader.line(json),
-                            Err(error) => Err(format!("it is not UTF-8: {error}")),
+                            Err(error) => Err(not_utf8(error)),
                         },
                         Err(error) => {
                             *input = None;
@@ -154,6 +155,10 @@ fn size(path: &Path) -> u64 {
     fs::metadata(path).map_or(0, |metadata| metadata.len())
 }
 
+fn not_utf8(error: std::str::Utf8Error) -> String {
+    format!("it must be saved as UTF-8 ({error})")
+}
+
 fn too_long() -> String {
     format!("it is over {MAX_DOCUMENT_BYTES} bytes")
 }
@@ -163,7 +168,8 @@ impl Reader<'_> {
         if size(path) > MAX_DOCUMENT_BYTES {
             return Err(too_long());
         }
-        let file = fs::read_to_string(path).map_err(|error| error.to_string())?;
+        let file = fs::read(path).map_err(|error| error.to_string())?;
+        let file = str::from_utf8(&file).map_err(not_utf8)?;
         let is_text = |key: &str| self.field(key).is_some_and(|(_, kind)| kind == Kind::String);
         let (given, markdown) =
             front_matter::split(file.trim_start_matches(BYTE_ORDER_MARK), &is_text)?;
@@ -176,11 +182,7 @@ impl Reader<'_> {
 
     fn line(&mut self, json: &str) -> Result<Record, String> {
         let mut given: Row = serde_json::from_str(json).map_err(|error| {
-            format!(
-                "it is not a JSON object ({:?} error at column {})",
-                error.classify(),
-                error.column()
-            )
+            format!("it is not a JSON object, and each line must be one: {}", cause(&error))
         })?;
         let Some(Value::String(markdown)) = given.remove("markdown") else {
             return Err("markdown must be a string".into());
@@ -203,12 +205,23 @@ impl Reader<'_> {
     }
 
     fn record(&mut self, mut fields: Row, given: Row, markdown: String) -> Result<Record, String> {
-        for (key, value) in given.0 {
+        let mut named = BTreeSet::new();
+        for (key, mut value) in given.0 {
             let Some((name, kind)) = self.field(&key) else {
                 self.ignored.insert(key);
                 continue;
             };
+            if !named.insert(name.clone()) {
+                return Err(format!("two of its keys name {name}"));
+            }
+            if let Some(roles) = value.as_str().filter(|_| name == "read") {
+                value = roles.split(',').map(str::trim).collect();
+            }
             match kind.convert(&value) {
+                // Falling back to --read could publish it.
+                Value::Null if name == "read" => {
+                    return Err("read must name one or more roles".into());
+                }
                 Value::Null
                     if [Value::Null, "".into(), Value::Array(Vec::new())].contains(&value) => {}
                 Value::Null => return Err(format!("{key} must be {}", kind.description())),

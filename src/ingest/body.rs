@@ -93,7 +93,7 @@ async fn read_lines(
 }
 
 /// Serde quotes a string that it did not expect, and a block can be megabytes long.
-fn cause(error: &serde_json::Error) -> String {
+pub fn cause(error: &serde_json::Error) -> String {
     if error.is_data() { "it is another kind of value".into() } else { error.to_string() }
 }
 

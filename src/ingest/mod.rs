@@ -26,6 +26,7 @@ use crate::retry::{self, FOR_OURSELVES};
 use crate::row;
 
 pub const MAX_CONCURRENT: usize = 16;
+pub const IMPORT_ENGINE: &str = "restamp import";
 const WAIT_FOR_SLOT: Duration = Duration::from_secs(5);
 const FAILURES: &str = "chunkIngestFailures";
 const FAILED_AT: &str = "chunkIngestFailedAt";
@@ -89,7 +90,7 @@ pub async fn run(
     }
     let mut fields = extracted(app, text.chunks, None, &extraction);
     fields.merge(row! {
-        "extractionMethod": "docling",
+        "extractionMethod": if extraction["engine"] == IMPORT_ENGINE { "import" } else { "docling" },
         "pageNumbered": text.pages.map(|_| true),
         "pageCount": text.pages,
         FAILURES: 0,

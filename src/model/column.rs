@@ -53,6 +53,11 @@ impl Kind {
     /// Reads a value from a source that is loose about types: `"7"` for 7, or one name for a list.
     pub fn convert(self, value: &Value) -> Value {
         match (self, value) {
+            (Self::StringList, Value::Array(items))
+                if items.iter().any(|i| i.is_object() || i.is_array()) =>
+            {
+                Value::Null
+            }
             (Self::StringList, Value::Array(items)) => {
                 let items = items.iter().map(|item| Self::String.convert(item));
                 self.normalise(&items.collect())

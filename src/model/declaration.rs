@@ -96,8 +96,8 @@ impl Declaration {
     pub fn revised(&self, file: &str) -> anyhow::Result<Self> {
         let file: File = toml::from_str(file)?;
         let listed = file.field.len();
-// An empty file is far more often a mistake than a wish to drop every field.
-ensure!(listed > 0, "it lists no field: each needs a [[field]] table");
+        // An empty file is far more often a mistake than a wish to drop every field.
+        ensure!(listed > 0, "it lists no field: each needs a [[field]] table");
         ensure!(listed <= MAX_FIELDS, "{listed} fields are declared; the limit is {MAX_FIELDS}");
         let version = self.version + 1;
         let mut fields = vec![Field {

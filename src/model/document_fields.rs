@@ -14,6 +14,7 @@ use super::row::Row;
 
 /// Under every engine's limit for a value that is filtered on.
 const MAX_VALUE_BYTES: usize = 2_000;
+pub const NEVER_NULL: [&str; 2] = ["isFeatured", "contentExtracted"];
 const MAX_LIST_ITEMS: usize = 1_000;
 const MAX_TOTAL_BYTES: usize = 30_000;
 
@@ -85,22 +86,19 @@ pub fn rule(name: &str, declaration: &Declaration) -> Option<Rule> {
     }
 }
 
-pub fn is_visible(name: &str, audience: Audience, declaration: &Declaration) -> bool {
-    rule(name, declaration).is_some_and(|rule| rule.audience <= audience)
-}
-
 /// A field named in the row's own `vis` is for admins.
 pub fn is_restricted(row: &Row, name: &str) -> bool {
     !["id", "projectId", "read"].contains(&name) && row.get("vis").get(name).is_some()
 }
 
+pub fn is_shown(row: &Row, name: &str, audience: Audience, declaration: &Declaration) -> bool {
+    rule(name, declaration).is_some_and(|rule| rule.audience <= audience)
+        && (audience == Audience::Admin || !is_restricted(row, name))
+}
+
 /// The fields of `row` that `audience` may see.
 pub fn redact(row: &Row, audience: Audience, declaration: &Declaration) -> Row {
-    let restricted = |name: &str| audience < Audience::Admin && is_restricted(row, name);
-    let shown = row
-        .0
-        .iter()
-        .filter(|(name, _)| is_visible(name, audience, declaration) && !restricted(name));
+    let shown = row.0.iter().filter(|(name, _)| is_shown(row, name, audience, declaration));
     Row(shown.map(|(name, value)| (name.clone(), value.clone())).collect())
 }
 
@@ -124,7 +122,7 @@ pub fn accept(body: &Row, audience: Audience, declaration: &Declaration) -> Resu
 pub fn checked(name: &str, kind: Kind, value: &Value) -> Result<Value, String> {
     let normal = kind.normalise(value);
     let fits = match (kind, value) {
-        (_, Value::Null) => !["isFeatured", "contentExtracted"].contains(&name),
+        (_, Value::Null) => !NEVER_NULL.contains(&name),
         (Kind::String, Value::String(_)) => true,
         (Kind::StringList, Value::Array(items)) => items.iter().all(Value::is_string),
         _ => !normal.is_null(),

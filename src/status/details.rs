@@ -11,7 +11,7 @@ use crate::error::Result;
 use crate::model::caller::Caller;
 use crate::model::column::VERSION;
 use crate::model::document::Document;
-use crate::model::document_fields::is_visible;
+use crate::model::document_fields::is_shown;
 use crate::model::filter::{Comparison, Filter};
 use crate::model::layout::{Dataset, Layout, NAME};
 use crate::model::row::Row;
@@ -87,7 +87,8 @@ pub async fn document(app: &App, target: &Target) -> Result<Value> {
     };
     let shown = |mut values: Row| {
         values.0.retain(|name, _| {
-            *name == VERSION.name || is_visible(name, target.caller.audience(), &declaration)
+            *name == VERSION.name
+                || is_shown(&document, name, target.caller.audience(), &declaration)
         });
         values
     };

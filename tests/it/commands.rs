@@ -194,6 +194,9 @@ async fn import_loads_a_folder_and_then_changes_only_what_changed() {
     write(back_ends, "in/bad-date.md", "---\ndatePosted: 01/02/2024\n---\nx");
     write(back_ends, "in/bad-yaml.md", "---\ntitle: [\n---\nx");
     write(back_ends, "in/latin1.txt", b"caf\xe9");
+    write(back_ends, "in/unclosed.md", "---\nread: [sysadmin]\nx");
+    write(back_ends, "in/nobody.md", "---\rread: []\r---\rx");
+    write(back_ends, "in/twice.md", "---\ntype: a\ntypeId: b\n---\nx");
 
     let first = run(back_ends, "import ~/in --json").await;
     let summary = first.json(1);
@@ -201,7 +204,10 @@ async fn import_loads_a_folder_and_then_changes_only_what_changed() {
     for (name, cause) in [
         ("bad-date.md", "datePosted must be a date"),
         ("bad-yaml.md", "its front matter"),
-        ("latin1.txt", "stream did not contain valid UTF-8"),
+        ("latin1.txt", "it must be saved as UTF-8"),
+        ("unclosed.md", "its front matter has no closing"),
+        ("nobody.md", "read must name"),
+        ("twice.md", "two of its keys"),
     ] {
         assert!(first.stderr.contains(&format!("{name}: {cause}")), "{}", first.stderr);
         fs::remove_file(back_ends.folder.path().join("in").join(name)).unwrap();
@@ -250,7 +256,7 @@ async fn import_loads_a_folder_and_then_changes_only_what_changed() {
 async fn import_loads_ndjson_and_names_each_bad_line() {
     let back_ends = back_ends::sqlite().await;
     let lines = [
-        r#"{"id":7,"markdown":"salmon","typeId":"A","read":"public"}"#,
+        r#"{"id":7,"markdown":"salmon","typeId":"A","read":"staff, public"}"#,
         "",
         "{oops",
         r#"{"id":"b"}"#,

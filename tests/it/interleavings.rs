@@ -27,12 +27,17 @@ async fn a_token_is_never_minted_twice(t: TestApp) {
     first_clear.open();
     assert_eq!(first_walk.await.unwrap().outcome, Outcome::Cleared);
 
-    // The clock has not moved, as on a machine that is behind.
+    // The clock has not moved, as on a machine that is behind. The value comes back, so that
+    // only the token can tell the second walk that the chunks have changed since it looked.
     t.retype("d", "C").await.ok();
+    t.walk("d").await;
+    t.retype("d", "B").await.ok();
     second_clear.open();
 
-    assert_eq!(second_walk.await.unwrap().outcome, Outcome::Conflict);
-    assert!(t.state().is_flagged("d").await);
+    let outcome = second_walk.await.unwrap().outcome;
+    assert_eq!(t.state().copies("d", "typeId").await, ["C"]);
+    assert!(t.state().is_flagged("d").await, "wrong and unflagged");
+    assert_eq!(outcome, Outcome::Conflict);
     t.sweep_to_the_end().await;
 }
 

@@ -7,6 +7,7 @@ mod support;
 
 mod access;
 mod azure;
+mod bad_input;
 mod chunker;
 mod commands;
 mod fields;
@@ -15,6 +16,7 @@ mod hosted;
 mod index_contract;
 mod ingests;
 mod interleavings;
+mod kills;
 mod pushes;
 mod races;
 mod reconciles;

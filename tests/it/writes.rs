@@ -352,6 +352,12 @@ async fn http_basics_hold(t: TestApp) {
     t.get("documents/d?project=p&code=host-key").await.ok();
     t.get("documents/d?project=q").await.is(404);
     t.get("nothing").await.refused(404, "route");
+    let description = t.get("openapi.json").await.ok();
+    assert_eq!(description["paths"]["/api/documents/{id}"].as_object().unwrap().len(), 3);
+    for reference in description.to_string().split("#/components/schemas/").skip(1) {
+        let name = reference.split('"').next().unwrap();
+        assert!(description["components"]["schemas"][name].is_object(), "{name}");
+    }
     t.send("PATCH", "/api/documents/d", "").await.refused(405, "method");
     assert_eq!(
         t.with("x-correlation-id", "abc").get("health").await.headers["x-request-id"],

@@ -18,6 +18,7 @@ use crate::model::layout::{Dataset, Layout};
 
 const MEMORY_PER_THREAD: usize = 24 << 20;
 const MAX_THREADS: usize = 4;
+const BETWEEN_VERIFICATIONS: Duration = Duration::from_secs(60);
 const IDLE: Duration = Duration::from_millis(500);
 /// A merge that keeps failing must not keep the writer for ever.
 const LONGEST_MERGE: Duration = Duration::from_secs(600);
@@ -30,6 +31,7 @@ pub struct Folder {
     pub fields: Fields,
     opened: Mutex<Option<Opened>>,
     writing: Mutex<Option<Writing>>,
+    verified_at: Mutex<Option<Instant>>,
 }
 
 struct Opened {
@@ -54,6 +56,7 @@ impl Folder {
             fields: Fields::new(dataset),
             opened: Mutex::default(),
             writing: Mutex::default(),
+            verified_at: Mutex::default(),
         }
     }
 
@@ -104,6 +107,25 @@ impl Folder {
         let damaged = self.with_current(|opened| opened.index.clone())?.validate_checksum()?;
         ensure!(damaged.is_empty(), "{} files fail their checksum", damaged.len());
         Ok(())
+    }
+
+    /// Reads every file, so it does that at most once a minute.
+    pub fn discard_if_damaged(&self) {
+        let mut verified_at = self.verified_at.lock();
+        if verified_at.is_some_and(|at| at.elapsed() < BETWEEN_VERIFICATIONS) {
+            return;
+        }
+        let checked =
+            self.with_current(|opened| opened.index.clone()).map(|index| index.validate_checksum());
+        if matches!(checked, Ok(Ok(damaged)) if !damaged.is_empty()) {
+            tracing::error!(path = %self.path.display(), "discarding an index whose files fail their checksums");
+            self.writing.lock().take();
+            if let Err(error) = fs::remove_dir_all(&self.path) {
+                tracing::error!(%error, "the damaged index could not be removed");
+            }
+        } else {
+            *verified_at = Some(Instant::now());
+        }
     }
 
     /// `None` if another process keeps the writer.

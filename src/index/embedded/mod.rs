@@ -5,9 +5,11 @@ mod entries;
 mod folder;
 mod translate;
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use anyhow::anyhow;
 use async_trait::async_trait;
 
 use self::folder::Folder;
@@ -41,7 +43,13 @@ impl Tantivy {
             Dataset::Chunks => &self.chunks,
             Dataset::Documents => &self.documents,
         });
-        let outcome = tokio::task::spawn_blocking(move || job(&folder)).await;
+        let run = move || {
+            // Damage inside a file shows only when it is read, as an error or even as a panic.
+            let outcome = catch_unwind(AssertUnwindSafe(|| job(&folder)));
+            let outcome = outcome.unwrap_or_else(|_| Err(anyhow!("tantivy panicked")));
+            outcome.inspect_err(|_| folder.discard_if_damaged())
+        };
+        let outcome = tokio::task::spawn_blocking(run).await;
         outcome.map_err(anyhow::Error::from).flatten().map_err(IndexError::Failed)
     }
 }
@@ -79,7 +87,7 @@ impl Index for Tantivy {
         for dataset in Dataset::BOTH {
             let fault = self.on(dataset, |folder| folder.verify()).await.err();
             let advice = fault.map(|fault| {
-                format!("{fault}. Delete the index folder: it is rebuilt from the store.")
+                format!("{fault}. A damaged index is discarded, and the sweep refills it from the store.")
             });
             checks.push(Check::new(format!("index files of {}", dataset.name()), advice));
         }

@@ -70,7 +70,9 @@ pub async fn play(world: &Arc<World>) -> bool {
         Act::Project,
         Act::Reconcile,
     ];
-    let acts: Vec<_> = all.into_iter().filter(|_| dice.chance(0.45)).chain([Act::Edit]).collect();
+    let variety = dice.pick(&[0.0, 0.2, 0.4, 0.6, 0.9]);
+    let acts: Vec<_> =
+        all.into_iter().filter(|_| dice.chance(variety)).chain([Act::Edit]).collect();
     let documents = &DOCUMENTS[..dice.pick(&[1, 1, 2])];
     let pace = dice.pick(&[BOUND / 20, BOUND / 3, BOUND * 2]);
     let has_foreigner = dice.chance(0.15);
@@ -108,7 +110,7 @@ async fn request(world: Arc<World>, act: Act, id: &str, edition: usize) {
         world.start.elapsed()
     );
     let answer = match act {
-        Act::Edit => client.retype(id, dice.pick(&["A", "B"])).await,
+        Act::Edit => client.retype(id, ["A", "B"][edition % 2]).await,
         Act::Ingest => client.ingest(id, &text(id, edition, 1 + dice.below(3))).await,
         Act::Publish => client.publish(id, read == "public").await,
         Act::Move => client.move_to(id, project).await,

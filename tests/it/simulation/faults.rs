@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
+use restamp::store::Table;
 use tokio_util::sync::CancellationToken;
 
 use super::BOUND;
@@ -46,8 +47,8 @@ pub struct Weather {
     lag: f64,
     clocks: Clocks,
     pub lost_message: f64,
-    /// Faults strike only at chunk writes, and there often.
-    is_aimed: bool,
+    /// Faults strike only at this kind of call, and there often.
+    aim: Option<Op>,
 }
 
 #[derive(Clone, Copy)]
@@ -57,6 +58,16 @@ enum Clocks {
     /// Two writers often read the same time, as they only rarely do on skewed clocks.
     Coarse,
 }
+
+const AIMS: [Op; 7] = [
+    Op::WriteChunks,
+    Op::WriteChunks,
+    Op::PUSH_CHUNKS,
+    Op::PUSH_CHUNKS,
+    Op::WRITE_ROW,
+    Op::Heads,
+    Op::Select(Table::Documents),
+];
 
 /// Timers round up, so "within D" keeps a little in hand.
 const WITHIN_BOUND: Duration = BOUND.saturating_sub(Duration::from_millis(50));
@@ -70,7 +81,7 @@ impl Weather {
         lag: 0.0,
         clocks: Clocks::Right,
         lost_message: 0.0,
-        is_aimed: false,
+        aim: None,
     };
 
     pub fn of_the_day(dice: &Dice) -> Self {
@@ -82,7 +93,7 @@ impl Weather {
             lag: dice.pick(&[0.0, 0.3]),
             clocks: dice.pick(&[Clocks::Right, Clocks::Skewed, Clocks::Coarse]),
             lost_message: dice.pick(&[0.0, 0.0, 0.5]),
-            is_aimed: dice.chance(0.4),
+            aim: dice.chance(0.6).then(|| dice.pick(&AIMS)),
         }
     }
 
@@ -102,14 +113,14 @@ impl Weather {
         }
     }
 
-    fn at(mut self, op: Op) -> Self {
-        if self.is_aimed {
-            let is_target = op == Op::WriteChunks;
-            let aimed = |probability: f64| if is_target { probability } else { 0.0 };
-            (self.slow_write, self.crash, self.error, self.stall) =
-                (aimed(0.4), aimed(0.25), aimed(self.error), self.stall / 4.0);
+    fn at(self, op: Op) -> Self {
+        match self.aim {
+            None => self,
+            Some(aim) if aim == op => {
+                Self { slow_write: 0.5, stall: 0.15, error: 0.25, crash: 0.15, ..self }
+            }
+            Some(_) => Self { slow_write: 0.0, stall: 0.0, error: 0.0, crash: 0.0, ..self },
         }
-        self
     }
 }
 
@@ -173,8 +184,11 @@ impl Meddler for Faults {
     /// A reply can take any time, as can the process that reads it.
     async fn before_reply(&self, op: Op) {
         let stall = self.weather.lock().at(op).stall;
-        let wait =
-            if self.dice.chance(stall) { self.dice.up_to(BOUND * 6) } else { self.latency() };
+        let wait = if self.dice.chance(stall) {
+            self.dice.up_to(self.dice.pick(&[BOUND / 4, BOUND * 6]))
+        } else {
+            self.latency()
+        };
         tokio::time::sleep(wait).await;
     }
 }

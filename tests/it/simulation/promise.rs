@@ -25,8 +25,24 @@ struct Ledger {
     foreign: BTreeSet<String>,
     /// For each document, the last check at which the store showed it as public.
     last_public: BTreeMap<String, u64>,
+    /// For each document, the latest token seen, and whether its flag has been cleared.
+    tokens: BTreeMap<String, (String, bool)>,
     checks: u64,
     broken: Option<String>,
+}
+
+impl Ledger {
+    /// Objects to a flag that is raised under a token which is not later than every earlier one.
+    fn note_token(&mut self, row: &Row) -> Option<String> {
+        let (latest, is_spent) = self.tokens.entry(row.id().into()).or_default();
+        let Some(token) = row.text("parentFieldsPendingAt") else {
+            *is_spent = true;
+            return None;
+        };
+        let is_stale = token < latest.as_str() || (token == latest && *is_spent);
+        (*latest, *is_spent) = (token.into(), false);
+        is_stale.then(|| format!("a token was minted again: {row:?}"))
+    }
 }
 
 impl Promise {
@@ -100,6 +116,7 @@ impl Promise {
             if ledger.foreign.contains(*id) {
                 continue;
             }
+            faults.extend(current.and_then(|row| ledger.note_token(row)));
             let live =
                 rows.iter().filter(|row| row.get("work")["departure"].is_null()).collect_vec();
             if live.len() > 1 {
@@ -117,6 +134,7 @@ impl Promise {
                 );
             }
         }
+        ledger.tokens.retain(|id, _| by_id.contains_key(id.as_str()));
         let orphan = tables.chunks.keys().find(|(owner, _)| {
             !by_id.contains_key(owner.as_str()) && !ledger.foreign.contains(owner)
         });

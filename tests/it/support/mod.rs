@@ -66,6 +66,6 @@ pub async fn eventually<F: Future<Output = bool>>(what: &str, mut holds: impl Fn
     let started = std::time::Instant::now();
     while !holds().await {
         assert!(started.elapsed().as_secs() < 120, "still waiting until {what}");
-        tokio::time::sleep(std::time::Duration::from_millis(25)).await;
+        tokio::time::sleep(std::time::Duration::from_millis(5)).await;
     }
 }

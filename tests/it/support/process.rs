@@ -83,6 +83,12 @@ impl Process {
         Self::start(command(BINARY, settings).env("PORT", "0"), "listening on ").await
     }
 
+    /// As [`Process::serve`], after these shell commands have set limits.
+    pub async fn serve_under(settings: &[(String, String)], limits: &str) -> Self {
+        let script = format!("{limits}; PORT=0 exec \"$0\"");
+        Self::start(command("bash", settings).args(["-c", &script, BINARY]), "listening on ").await
+    }
+
     /// Waits until the program prints its address after `announcement`.
     pub async fn start(command: &mut Command, announcement: &str) -> Self {
         let mut child = command.spawn().unwrap();

@@ -4,8 +4,8 @@
 use axum::http::{HeaderMap, Method};
 use serde_json::{Value, json};
 
-use super::charges;
 use super::emulator::{Call, Emulator, PARTITION_KEY, Reply};
+use super::{Switches, charges};
 
 const MAX_OPERATIONS: usize = 100;
 const MAX_BYTES: usize = 2 << 20;
@@ -16,7 +16,7 @@ pub async fn execute(
     emulator: &Emulator,
     call: &Call,
     body: &Value,
-    ignores_etags: bool,
+    switches: &Switches,
 ) -> (Reply, f64, usize) {
     let refused = |status, why| (Reply::error(status, why), 0.0, 0);
     let Some(operations) = body.as_array().filter(|all| (1..=MAX_OPERATIONS).contains(&all.len()))
@@ -41,13 +41,13 @@ pub async fn execute(
         let Some(steps) = steps.filter(|steps| (1..=MAX_STEPS).contains(&steps.len())) else {
             return refused(400, "a patch holds 1 to 10 operations");
         };
-        let etag = operation["ifMatch"].as_str().filter(|_| !ignores_etags);
+        let etag = operation["ifMatch"].as_str().filter(|_| !switches.ignores_patch_etags);
         let place = match rewritten.iter().position(|earlier| earlier["id"] == operation["id"]) {
             // The earlier patch has changed the etag.
             Some(_) if etag.is_some() => return failed(operations.len(), number, 412),
             Some(place) => place,
             None => {
-                let stored = emulator.send(&read_of(call, &operation["id"])).await;
+                let stored = emulator.send(&point_call(call, Method::GET, &operation["id"])).await;
                 if stored.status != 200 {
                     return failed(operations.len(), number, stored.status);
                 }
@@ -70,6 +70,19 @@ pub async fn execute(
         places.push(place);
     }
     let written = rewritten.len();
+    if switches.applies_items_singly
+        && rewritten.iter().all(|each| each["operationType"] != "Delete")
+    {
+        for operation in &rewritten {
+            let mut upsert = point_call(call, Method::POST, &Value::Null);
+            upsert.headers.insert("x-ms-documentdb-is-upsert", "true".parse().expect("a value"));
+            upsert.headers.insert("prefer", "return=minimal".parse().expect("a value"));
+            upsert.body = operation["resourceBody"].to_string().into();
+            assert!(emulator.send(&upsert).await.status < 300);
+        }
+        let results = vec![json!({"statusCode": 200}); operations.len()];
+        return (Reply::json(200, &results.into()), charge, written);
+    }
     let mut reply = emulator
         .send(&Call { body: Value::from(rewritten).to_string().into(), ..call.clone() })
         .await;
@@ -79,17 +92,17 @@ pub async fn execute(
     if reply.status == 200 { (reply, charge, written) } else { (reply, 1.0, 0) }
 }
 
-fn read_of(batch: &Call, id: &Value) -> Call {
+fn point_call(batch: &Call, method: Method, id: &Value) -> Call {
     let mut url = url::Url::parse("http://127.0.0.1")
         .and_then(|base| base.join(&batch.path))
         .expect("a path");
-    url.path_segments_mut().expect("a base").pop_if_empty().push(id.as_str().unwrap_or_default());
+    url.path_segments_mut().expect("a base").pop_if_empty().extend(id.as_str());
     let key = batch
         .headers
         .get(PARTITION_KEY)
         .map(|key| (PARTITION_KEY.parse().expect("a name"), key.clone()));
     Call {
-        method: Method::GET,
+        method,
         path: url.path().into(),
         headers: HeaderMap::from_iter(key),
         body: [][..].into(),

@@ -47,6 +47,9 @@ pub struct Switches {
     /// No request is answered.
     pub silent: bool,
     pub index_progress: Option<u8>,
+    /// The emulator copies a whole physical partition for each batch, which would be all that a
+    /// benchmark measured. This applies a checked batch item by item, where a reader can see half.
+    pub applies_items_singly: bool,
     /// Imitates a service that would not guard a batched patch.
     pub ignores_patch_etags: bool,
 }
@@ -168,9 +171,7 @@ impl CosmosStandIn {
     async fn execute(&self, call: &Call, kind: Kind, switches: &Switches) -> (Reply, f64, usize) {
         if kind == Kind::Batch {
             let operations = serde_json::from_slice(&call.body).unwrap_or_default();
-            let outcome =
-                batch::execute(&self.emulator, call, &operations, switches.ignores_patch_etags)
-                    .await;
+            let outcome = batch::execute(&self.emulator, call, &operations, switches).await;
             self.counts.lock().last_batch = Some((call.headers.clone(), operations));
             return outcome;
         }
