@@ -12,7 +12,7 @@ use crate::model::time::Deadline;
 use crate::{reconcile, sweep, sync};
 
 /// Lets a burst of writes share one commit.
-const GATHER: Duration = Duration::from_millis(5);
+const GATHER: Duration = Duration::from_millis(1);
 const AFTER_FAILURE: Duration = Duration::from_secs(1);
 const MAX_AFTER_FAILURE: Duration = Duration::from_secs(60);
 

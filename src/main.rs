@@ -5,6 +5,10 @@ use restamp::cli::Cli;
 use restamp::settings::Env;
 use restamp::store::cosmos::IMDS_SWITCH;
 
+/// The system allocator keeps what each blocking thread once used, and musl's is slow besides.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> ExitCode {
     // SAFETY: no other thread exists yet. The Cosmos driver has no other way to be told.
     #[expect(unsafe_code, reason = "setting a variable of this process")]

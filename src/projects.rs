@@ -71,7 +71,9 @@ pub async fn set(app: &App, caller: &Caller, id: &str, body: &Row) -> Result<Pro
     }
     let saved = retry::rebuilding(FOR_CALLERS, || async {
         let mut before = get(app, Some(id)).await?;
-        before.iter_mut().for_each(|known| drop(known.row.remove(MADE_BY_IMPORT)));
+        if let Some(known) = &mut before {
+            known.row.remove(MADE_BY_IMPORT);
+        }
         if !before.as_ref().map_or(caller.reaches(Some(id)), |known| caller.sees_project(known)) {
             return Err(Error::NO_PROJECT);
         }

@@ -71,7 +71,7 @@ async fn deliver(handler: &Client, id: &str) {
 }
 
 pub async fn run(corpus: &Corpus, sizes: &[usize]) {
-    for &chunks in sizes {
+    for &chunks in sizes.iter().unique() {
         let bench = Bench::start(back_ends::sqlite().await).await;
         corpus.load(&bench.handler, "d", chunks, json!({})).await;
         with_no_budget(&bench, chunks).await;

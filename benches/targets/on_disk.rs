@@ -43,7 +43,7 @@ pub async fn against_solr(corpus: &Corpus, sizes: &[usize]) {
         solr.update(Solr::bodies(&Solr::retypes("warm", 3_000, "warmer"))).await;
         solr.commit().await;
     }
-    for &chunks in sizes {
+    for &chunks in sizes.iter().unique() {
         let mut samples = [const { Vec::new() }; 4];
         for round in 0..ROUNDS {
             let (id, blocks) = (format!("d{chunks}x{round}"), corpus.blocks(chunks));

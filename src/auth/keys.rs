@@ -60,7 +60,9 @@ pub async fn issue(app: &App, new: NewKey) -> Result<(String, Option<String>)> {
 
 pub async fn list(app: &App) -> Result<Vec<Row>> {
     let mut rows = app.store.select(Table::ApiKeys, &[], None).await?;
-    rows.iter_mut().for_each(|row| drop(row.remove("hash")));
+    for row in &mut rows {
+        row.remove("hash");
+    }
     Ok(rows.into_iter().map(Row::without_system_fields).collect())
 }
 

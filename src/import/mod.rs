@@ -40,18 +40,17 @@ pub async fn load(app: &App, record: Record) -> Result<Change> {
         let own = read.clone().or(stored.as_ref().map(Document::own_acl));
         provide_project(app, project, &own.unwrap_or_else(|| Level::Staff.acl())).await?;
     }
-    let (document, change) = match stored {
-        Some(stored) => revise(app, &target, stored, project, read, fields).await?,
-        None => {
-            let body = fields.with("id", id).with("projectId", project).with("read", read.as_ref());
-            (staff::create(app, &target.caller, &body).await?, Change::Created)
-        }
+    let (document, change) = if let Some(stored) = stored {
+        revise(app, &target, stored, project, read, fields).await?
+    } else {
+        let body = fields.with("id", id).with("projectId", project).with("read", read.as_ref());
+        (staff::create(app, &target.caller, &body).await?, Change::Created)
     };
     walk::run(app, &Job::for_flag_of(&document, Deadline::NEVER)).await?;
 
     // Any other ingest replaces the provenance, so this stands only while the chunks are ours.
     let options = json!({"sha256": format!("{:02x}", Sha256::digest(&markdown).iter().format(""))});
-    let is_stored = document.get("extraction")["options"] == options.to_string();
+    let is_stored = document.get("extraction")["options"].as_str() == Some(&options.to_string());
     if is_stored && document.is("contentExtracted") && document.work.ingest.is_none() {
         return Ok(change);
     }
@@ -93,7 +92,7 @@ async fn provide_project(app: &App, id: &str, own: &Acl) -> Result<()> {
     let needs_more = own.capped_by(&staff) != own.capped_by(&Level::Public.acl());
     let read = &if needs_more { Level::Public.acl() } else { staff };
     let saved = retry::rebuilding(FOR_OURSELVES, || async {
-        let fields = match projects::get(app, Some(id)).await? {
+        let (before, fields) = match projects::get(app, Some(id)).await? {
             None => (None, row! {"name": id, projects::MADE_BY_IMPORT: true}),
             Some(ours)
                 if ours.is(projects::MADE_BY_IMPORT) && needs_more && !ours.acl().is_public() =>
@@ -102,7 +101,7 @@ async fn provide_project(app: &App, id: &str, own: &Acl) -> Result<()> {
             }
             Some(_) => return Ok(None),
         };
-        projects::save(app, id, fields.0, fields.1.with("read", read)).await.map(Some)
+        projects::save(app, id, before, fields.with("read", read)).await.map(Some)
     });
     match saved.await? {
         Some(project) if project.work.deriving => {

@@ -100,7 +100,7 @@ pub async fn run(
     Ok(Ingested::Chunks { count: text.chunks, extraction })
 }
 
-fn extracted(app: &App, chunks: usize, error: Option<String>, extraction: &Value) -> Row {
+fn extracted(app: &App, chunks: usize, error: Option<&str>, extraction: &Value) -> Row {
     row! {
         "contentExtracted": true,
         "contentExtractedAt": app.now().iso(),
@@ -117,7 +117,7 @@ async fn record_error(
     report: &Row,
 ) -> Result<Ingested> {
     let error = body::clipped(&spell(report.get("error")), 500);
-    let fields = extracted(app, 0, Some(error), &body::extraction(app, report)?);
+    let fields = extracted(app, 0, Some(&error), &body::extraction(app, report)?);
     annotate(app, target, document, |_| fields.clone()).await?;
     Ok(Ingested::RecordedError)
 }

@@ -11,6 +11,7 @@ pub const OPEN: &str = "open";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
+#[expect(clippy::struct_excessive_bools, reason = "the marks are independent")]
 pub struct Work {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ingest: Option<IngestMark>,

@@ -21,7 +21,7 @@ use crate::sync::{self, state};
 
 /// Of 1,000 each: more than the largest document has.
 const ORPHAN_ROUNDS: usize = 40;
-const BACKLOG_WINDOWS: usize = 10;
+const BACKLOG_PAGES: usize = 60;
 
 #[derive(Default)]
 pub struct Findings {
@@ -66,7 +66,7 @@ pub async fn inspect(app: &App, documents: Documents, span: Option<&Span>) -> Re
         (before, now) => before.is_none() && now.is_none(),
     };
     if !in_index.is_empty() {
-        let backlog = sync::backlog(app, &synced, BACKLOG_WINDOWS).await?;
+        let backlog = sync::backlog(app, &synced, BACKLOG_PAGES).await?;
         in_index.retain(|id, _| backlog.is_all && !backlog.documents.contains(id));
         if !backlog.is_all {
             findings.blind_spot = Some("the sync is too far behind to tell drift from lag");

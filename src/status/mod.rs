@@ -22,7 +22,7 @@ pub struct Status {
     /// Documents that owe a re-stamp, and projects whose documents have yet to follow them.
     pub pending: usize,
     pub ingesting: usize,
-    /// Changed rows that the index has yet to take. It stops counting at one window.
+    /// Changed rows that the index has yet to take. It stops counting at about 1,000.
     pub index_behind: usize,
     /// Documents and projects that search subtracts.
     pub hiding: usize,
@@ -47,7 +47,9 @@ pub async fn of_documents(app: &App) -> Result<Status> {
     let (mut status, mut after) = (Status::default(), String::new());
     loop {
         let page = find::page(app, &[Condition::Unfinished], &after, PAGE).await?;
-        page.iter().for_each(|document| status.count(app, document));
+        for document in &page {
+            status.count(app, document);
+        }
         match page.last() {
             Some(last) if page.len() >= PAGE => after = last.id().into(),
             _ => return Ok(status),

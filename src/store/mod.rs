@@ -120,7 +120,7 @@ pub struct Span {
 
 #[derive(Debug)]
 pub struct Changes {
-    /// The latest version of each changed row. Deletes do not show.
+    /// The latest version of each changed row, once. Deletes do not show.
     pub rows: Vec<Row>,
     pub position: String,
 }

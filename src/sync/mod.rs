@@ -178,18 +178,19 @@ pub struct Backlog {
     pub is_all: bool,
 }
 
-/// What the store has changed since the watermark in `state`, as far as `windows` reads reach.
-pub async fn backlog(app: &App, state: &State, windows: usize) -> Result<Backlog> {
+/// What the store has changed since the watermark in `state`, as far as `pages` reads reach.
+pub async fn backlog(app: &App, state: &State, pages: usize) -> Result<Backlog> {
     let mut backlog = Backlog { changes: 0, documents: BTreeSet::new(), is_all: true };
     let Some(mut positions) = state.watermark.as_ref().map(|mark| mark.positions.clone()) else {
         return Ok(backlog);
     };
-    for _ in 0..windows {
+    for _ in 0..pages {
         let changes = match window::read(app, &positions).await {
             Err(StoreError::UnknownPosition) => break,
             changes => changes?,
         };
-        let has_more = window::may_have_more(&changes, &positions);
+        let has_more =
+            changes.iter().zip(&positions).any(|(page, from)| window::may_have_more(page, from));
         let [chunks, documents] = changes;
         backlog.changes += chunks.rows.len() + documents.rows.len();
         backlog.documents.extend(chunks.rows.iter().map(|chunk| chunk.owner().into()));

@@ -65,6 +65,11 @@ impl<'a> Pass<'a> {
         &mut self.record.value
     }
 
+    /// How many documents the lease names.
+    pub fn leased(&self) -> usize {
+        self.record.value.lease.as_ref().map_or(0, |lease| lease.documents.len())
+    }
+
     fn doubt_leased(&mut self) {
         let (now, bound) = (self.app.now(), self.app.bound());
         let documents = self.state().lease.take().map(|lease| lease.documents).unwrap_or_default();

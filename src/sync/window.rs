@@ -1,6 +1,6 @@
 //! One window of the store's changes: push it, commit, and only then move the watermark.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
@@ -13,30 +13,50 @@ use crate::error::Result;
 use crate::index::Edit;
 use crate::model::document::{Digest, Document};
 use crate::model::layout::{Dataset, Layout};
-use crate::model::row::OWNER_ID;
+use crate::model::row::{OWNER_ID, Row};
 use crate::retry::{self, FOR_OURSELVES};
 use crate::store::{Changes, StoreError};
 use crate::{dispatch, walk};
 
-const CHUNKS: usize = 3_000;
-const DOCUMENTS: usize = 500;
+const PAGE: usize = 500;
+/// Pages of chunks share a commit, and only one is in memory at a time.
+const CHUNK_PAGES: usize = 16;
 /// A feed that gives fewer rows than any full page holds has been read to its end.
 const FEW: usize = 16;
 const CHECKS_AT_ONCE: usize = 16;
 
 pub(super) async fn read(app: &App, positions: &[String; 2]) -> crate::store::Result<[Changes; 2]> {
     let (chunks, documents) = futures::try_join!(
-        app.store.changes(Dataset::Chunks, &positions[0], CHUNKS),
-        app.store.changes(Dataset::Documents, &positions[1], DOCUMENTS),
+        app.store.changes(Dataset::Chunks, &positions[0], PAGE),
+        app.store.changes(Dataset::Documents, &positions[1], PAGE),
     )?;
     Ok([chunks, documents])
 }
 
-pub(super) fn may_have_more(changes: &[Changes; 2], positions: &[String; 2]) -> bool {
-    let has_more = |(feed, from): (&Changes, &String)| {
-        feed.rows.len() >= FEW || (feed.rows.is_empty() && feed.position != *from)
-    };
-    changes.iter().zip(positions).any(has_more)
+pub(super) fn may_have_more(page: &Changes, from: &str) -> bool {
+    page.rows.len() >= FEW || (page.rows.is_empty() && page.position != from)
+}
+
+/// Pushes `page` and those that follow it. Returns whether more may be waiting.
+async fn push_chunks(
+    pass: &mut Pass<'_>,
+    mut page: Changes,
+    position: &mut String,
+) -> Result<bool> {
+    let (app, layout) = (pass.app, Layout::new(Dataset::Chunks, &pass.declaration));
+    for number in 1.. {
+        let has_more = may_have_more(&page, position);
+        *position = page.position;
+        let chunks = page.rows.into_iter().filter(|chunk| !["", OWNER_ID].contains(&chunk.owner()));
+        let edit = |chunk: Row| (chunk.owner().to_owned(), Edit::Put(layout.chunk_entry(&chunk)));
+        pass.push(&layout, chunks.map(edit).collect()).await?;
+        // The lease names each document, and must stay small.
+        if !has_more || number == CHUNK_PAGES || pass.leased() >= 2 * PAGE {
+            return Ok(has_more);
+        }
+        page = app.store.changes(Dataset::Chunks, position, PAGE).await?;
+    }
+    Ok(true)
 }
 
 /// Returns whether more may be waiting.
@@ -51,35 +71,22 @@ pub(super) async fn advance(pass: &mut Pass<'_>) -> Result<bool> {
         }
         changes => changes?,
     };
-    let has_more = may_have_more(&changes, &watermark.positions);
     let [chunks, documents] = changes;
-    watermark.positions = [chunks.position, documents.position];
+    let mut has_more = may_have_more(&documents, &watermark.positions[1]);
+    watermark.positions[1] = documents.position;
 
     // The rows as they are now: a moved document's two partitions report in no order.
-    let changed: BTreeSet<String> = documents.rows.iter().map(|row| row.id().into()).collect();
-    changed.iter().for_each(|id| pass.retry_refused(id));
-    let documents = find::many(app, changed).await?;
-    let chunks = chunks.rows.into_iter().filter(|chunk| !["", OWNER_ID].contains(&chunk.owner()));
-    let layout = Layout::new(Dataset::Chunks, &pass.declaration);
-    let edits: BTreeMap<_, _> = chunks
-        .map(|chunk| {
-            (
-                chunk.id().to_owned(),
-                (chunk.owner().to_owned(), Edit::Put(layout.chunk_entry(&chunk))),
-            )
-        })
-        .collect();
-    let owners = edits
-        .values()
-        .map(|(owner, _)| owner)
-        .chain(documents.keys())
-        .dedup()
-        .cloned()
-        .collect_vec();
-    if !owners.is_empty() {
-        pass.announce(owners).await?;
+    let ids: BTreeSet<String> = documents.rows.iter().map(|row| row.id().into()).collect();
+    for id in &ids {
+        pass.retry_refused(id);
     }
-    pass.push(&layout, edits.into_values().collect()).await?;
+    let documents = find::many(app, ids).await?;
+    // All at once, to save a write of the lease.
+    if !documents.is_empty() {
+        let owners = chunks.rows.iter().map(|chunk| chunk.owner().to_owned());
+        pass.announce(owners.chain(documents.keys().cloned()).collect_vec()).await?;
+    }
+    has_more |= push_chunks(pass, chunks, &mut watermark.positions[0]).await?;
 
     let layout = Layout::new(Dataset::Documents, &pass.declaration);
     let edit = |(id, document): (&String, &Document)| {

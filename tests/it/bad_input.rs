@@ -289,14 +289,14 @@ async fn one_ingest_too_many_is_told_to_come_back() {
     let t = TestApp::on(back_ends::sqlite().await).await;
     t.create("d", json!({})).await.is(201);
     for _ in 0..restamp::ingest::MAX_CONCURRENT {
-        let (begin, begun) = tokio::sync::oneshot::channel();
+        let (begin, started) = tokio::sync::oneshot::channel();
         let stalled =
             stream::once(async { begin.send(()).map(|()| "{}\n").map_err(|()| "unheard") })
                 .chain(stream::pending());
         t.start(
             |client| async move { client.stream("d", reqwest::Body::wrap_stream(stalled)).await },
         );
-        begun.await.unwrap();
+        started.await.unwrap();
     }
     t.ingest("d", "text").await.refused(503, "ingests are running");
 }

@@ -12,8 +12,13 @@ use crate::support::{Row, TestApp, back_ends, json};
 
 fn pieces(blocks: &[&str]) -> Vec<Piece> {
     let (mut chunker, mut pieces) = (Chunker::new(Sizes::default()), Vec::new());
-    let mut keep = |piece| Ok::<_, Infallible>(pieces.push(piece));
-    blocks.iter().for_each(|block| chunker.push(block, &mut keep).unwrap());
+    let mut keep = |piece| {
+        pieces.push(piece);
+        Ok::<_, Infallible>(())
+    };
+    for block in blocks {
+        chunker.push(block, &mut keep).unwrap();
+    }
     chunker.finish(&mut keep).unwrap();
     pieces
 }
@@ -93,8 +98,8 @@ fn any_text_keeps_its_words_and_chunks_alike_however_it_is_sent() {
         let mut random = fastrand::Rng::with_seed(seed);
         let mut text = String::new();
         for word in 0..random.usize(1..1_500) {
-            text += &format!("w{word}letters ");
-            if random.u8(..1 + (seed % 40) as u8) == 0 {
+            text.extend(["w", &word.to_string(), "letters "]);
+            if random.u64(..=seed % 40) == 0 {
                 text += random.choice(parts).unwrap();
             }
         }

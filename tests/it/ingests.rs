@@ -275,14 +275,14 @@ async fn a_second_ingest_is_refused_while_the_first_runs(t: TestApp) {
 
 async fn an_upload_does_not_land_in_the_successor_of_a_deleted_document(t: TestApp) {
     t.create("d", json!({"read": ["staff"]})).await.is(201);
-    let ((begin, begun), (finish, finished)) = (oneshot::channel(), oneshot::channel());
+    let ((begin, started), (finish, finished)) = (oneshot::channel(), oneshot::channel());
     let body = futures::stream::once(async {
         begin.send(()).unwrap();
         finished.await.map(|()| ndjson(&["secret"]))
     });
     let upload =
         t.start(|client| async move { client.stream("d", reqwest::Body::wrap_stream(body)).await });
-    begun.await.unwrap();
+    started.await.unwrap();
     t.delete("d").await.ok();
     t.pass(Duration::from_millis(1));
     t.create("d", json!({})).await.is(201);

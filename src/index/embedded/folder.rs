@@ -16,7 +16,7 @@ use super::entries::{ANALYZER, Fields, encode};
 use crate::index::{Edit, Refusal, text};
 use crate::model::layout::{Dataset, Layout};
 
-const MEMORY_PER_THREAD: usize = 24 << 20;
+const MEMORY_PER_THREAD: usize = 16 << 20;
 const MAX_THREADS: usize = 4;
 const BETWEEN_VERIFICATIONS: Duration = Duration::from_secs(60);
 const IDLE: Duration = Duration::from_millis(500);

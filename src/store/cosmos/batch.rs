@@ -6,6 +6,7 @@ use std::sync::Arc;
 use anyhow::anyhow;
 use azure_data_cosmos::CosmosError;
 use azure_data_cosmos::options::{OperationOptions, PriorityLevel, ThroughputControlOptions};
+use azure_data_cosmos_driver::RequestCharge;
 use azure_data_cosmos_driver::driver::{CosmosDriver, CosmosDriverRuntime};
 use azure_data_cosmos_driver::models::{AccountReference, ContainerReference, CosmosOperation};
 use azure_data_cosmos_driver::options::DriverOptions;
@@ -96,7 +97,8 @@ impl Sender {
         };
         let runtime = CosmosDriverRuntime::builder().build().await?;
         let driver = runtime.create_driver(DriverOptions::builder(account).build()).await?;
-        let container = driver.resolve_container(database, container, Default::default()).await?;
+        let container =
+            driver.resolve_container(database, container, OperationOptions::default()).await?;
         Ok(Self { driver, container })
     }
 
@@ -127,7 +129,7 @@ impl Sender {
                     .map_or(Attempt::Failed(failure(error)), Attempt::Throttled);
             }
         };
-        let charge = response.headers().request_charge.map_or(0.0, |charge| charge.value());
+        let charge = response.headers().request_charge.map_or(0.0, RequestCharge::value);
         let wait = response.headers().retry_after_ms;
         match response.into_body().into_single::<Vec<Outcome>>() {
             Ok(outcomes) => judge(&outcomes, charge, wait),

@@ -203,9 +203,10 @@ pub fn count_charge(headers: &ResponseHeaders) {
 
 /// The transport repeats a request once after a broken connection, whatever the options say.
 pub fn was_sent_twice(diagnostics: &DiagnosticsContext) -> bool {
-    let requests = diagnostics.requests();
-    let mut broken = requests.iter().flat_map(|request| request.failed_transport_shards());
-    broken.any(|attempt| attempt.request_sent().may_have_been_sent())
+    diagnostics.requests().iter().any(|request| {
+        let broken = request.failed_transport_shards();
+        broken.iter().any(|attempt| attempt.request_sent().may_have_been_sent())
+    })
 }
 
 /// For a write of one item, where these statuses mean a lost guard, unless it was lost to the

@@ -1,12 +1,14 @@
 //! Statements on the chunks. Lists of ids arrive as JSON arrays.
 
-use rusqlite::{Connection, params};
+use std::sync::Arc;
+
+use rusqlite::{Connection, params, params_from_iter};
 use serde_json::Value;
 
 use super::{as_integer, decode, encode, guarded, query, take_numbers};
 use crate::model::layout::CONTENT;
 use crate::model::row::Row;
-use crate::store::{ChunkWrite, Result, Span, StoreError};
+use crate::store::{ChunkWrite, Result, Span};
 
 fn decode_whole(found: &rusqlite::Row) -> Result<Row> {
     Ok(decode(found)?.with(CONTENT, found.get::<_, Option<String>>(2)?))
@@ -41,19 +43,39 @@ pub fn stray_owners(db: &Connection, span: &Span, known: &str) -> Result<Vec<Str
     query(db, sql, params![span.after, span.through, known], |found| Ok(found.get(0)?))
 }
 
+/// Set in place, since reading a head into a map and writing it back takes several times as long.
+struct Patch {
+    fields: Arc<Row>,
+    sql: String,
+    arguments: Vec<String>,
+}
+
+impl Patch {
+    fn new(fields: Arc<Row>) -> Self {
+        let sets = ", ?, json(?)".repeat(fields.0.len());
+        let pair = |(name, value): (&String, &Value)| [format!("$.\"{name}\""), value.to_string()];
+        Self {
+            sql: format!(
+                "UPDATE chunks SET head = json_set(head{sets}), seq = ?
+                 WHERE document_id = ? AND id = ? AND seq = ?"
+            ),
+            arguments: fields.0.iter().flat_map(pair).collect(),
+            fields,
+        }
+    }
+}
+
 pub fn write(db: &Connection, document: &str, writes: Vec<ChunkWrite>) -> Result<()> {
+    let mut last_patch = None::<Patch>;
     for (seq, write) in (take_numbers(db, writes.len())?..).zip(writes) {
         match write {
             ChunkWrite::Put(row) => put(db, document, row, seq)?,
             ChunkWrite::Patch { id, etag, fields } => {
-                let sql = "SELECT head, number FROM chunks
-                           WHERE document_id = ? AND id = ? AND seq = ?";
-                let read = |found: &rusqlite::Row| Ok((decode(found)?, found.get::<_, i64>(1)?));
-                let found = query(db, sql, [document, &id, &etag], read)?.pop();
-                let (mut head, number) = found.ok_or(StoreError::Lost)?;
-                head.merge(Row::clone(&fields));
-                let sql = "UPDATE chunks SET head = ?, seq = ? WHERE number = ?";
-                guarded(db, sql, params![encode(head)?, seq, number])?;
+                // A walk's patches all share their fields.
+                let shared = last_patch.take().filter(|patch| Arc::ptr_eq(&patch.fields, &fields));
+                let patch = last_patch.insert(shared.unwrap_or_else(|| Patch::new(fields)));
+                let guard = [seq.to_string(), document.into(), id, etag];
+                guarded(db, &patch.sql, params_from_iter(patch.arguments.iter().chain(&guard)))?;
             }
             ChunkWrite::Delete { id, etag } => {
                 let sql = "DELETE FROM chunks WHERE document_id = ? AND id = ? AND seq = ?";

@@ -109,7 +109,7 @@ impl Promise {
                     && of(Table::Projects)
                         .any(|project| projects.contains(&Some(project.id())) && is_public(project))
             };
-            if current.filter(is_shown).is_some() {
+            if current.as_ref().is_some_and(is_shown) {
                 let now = ledger.checks;
                 ledger.last_public.insert((*id).into(), now);
             }
@@ -140,7 +140,9 @@ impl Promise {
         });
         faults.extend(orphan.map(|(_, id)| format!("{id} has no row")));
         drop(ledger);
-        faults.into_iter().for_each(|why| self.fail(why));
+        for why in faults {
+            self.fail(why);
+        }
     }
 
     pub fn moment(&self) -> u64 {

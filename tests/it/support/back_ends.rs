@@ -95,7 +95,6 @@ impl Drop for BackEnds {
     }
 }
 
-#[expect(clippy::unused_async, reason = "called as the others are")]
 pub async fn sqlite() -> BackEnds {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().to_str().unwrap().to_owned();

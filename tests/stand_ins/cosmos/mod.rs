@@ -16,6 +16,7 @@ use axum::http::{HeaderMap, Method, Uri};
 use axum::response::{IntoResponse, Response};
 use axum::serve::ListenerExt;
 use parking_lot::Mutex;
+use restamp::store::cosmos::containers::{self, Container};
 use serde::Serialize;
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
@@ -78,11 +79,11 @@ pub struct CosmosStandIn {
 impl CosmosStandIn {
     /// With the containers that `restamp schema` prints.
     pub async fn start(port: u16, partitions: u32) -> Arc<Self> {
-        let containers = restamp::store::cosmos::containers::all();
+        let containers = containers::all();
         Self::with_containers(
             port,
             partitions,
-            containers.iter().map(|each| each.definition()).collect(),
+            containers.iter().map(Container::definition).collect(),
         )
         .await
     }
