@@ -19,9 +19,12 @@ pub const MAX_ATTEMPTS: u32 = 3;
 const FIRST_RETRY: Duration = Duration::from_secs(30);
 
 pub async fn after_write(app: &App, document: &Document) {
+    // The document's own entry need not wait for the walk.
+    app.sync.nudge();
     if !document.is_flagged() {
-        app.sync.nudge();
-    } else if app.settings.under_host && app.queue.is_some() {
+        return;
+    }
+    if app.settings.under_host && app.queue.is_some() {
         enqueue(app, &Message::about(document), Duration::ZERO).await;
     } else if app.settings.walks_inline {
         let (owned, job) = (app.clone(), inline_job(app, document));

@@ -1,4 +1,5 @@
 use std::process::ExitCode;
+use std::time::Duration;
 
 use clap::Parser;
 use restamp::cli::Cli;
@@ -22,6 +23,13 @@ fn main() -> ExitCode {
             return ExitCode::from(u8::from(usage.use_stderr()));
         }
     };
+    // The allocator gives memory back only while it is in use, so an idle process would keep its peak.
+    std::thread::spawn(|| {
+        loop {
+            std::thread::sleep(Duration::from_secs(1));
+            mimalloc::collect(true);
+        }
+    });
     let run = || {
         let runtime = tokio::runtime::Runtime::new()?;
         let outcome = runtime.block_on(Box::pin(cli.run(&Env::of_process())));

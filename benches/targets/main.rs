@@ -4,7 +4,7 @@
 #![allow(clippy::needless_pass_by_value, clippy::large_futures, clippy::cast_precision_loss)]
 
 #[path = "../../tests/it/support/mod.rs"]
-#[allow(dead_code, unused_imports, reason = "the tests use the rest")]
+#[allow(dead_code, unused_imports, clippy::unused_async, reason = "the tests use the rest")]
 mod support;
 
 mod baseline;
@@ -23,6 +23,9 @@ use self::corpus::Corpus;
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Part {
     Cosmos,
+    Budget,
+    ManySmall,
+    SolrLag,
     Embedded,
     Footprint,
     Routes,
@@ -56,7 +59,10 @@ async fn main() {
         .filter(|part| arguments.parts.is_empty() || arguments.parts.contains(part))
     {
         match part {
-            Part::Cosmos => on_cosmos::run(corpus, sizes).await,
+            Part::Cosmos => on_cosmos::overhead(corpus, sizes).await,
+            Part::Budget => on_cosmos::budget(corpus, sizes[1]).await,
+            Part::ManySmall => on_cosmos::many_small_documents(corpus, sizes[0]).await,
+            Part::SolrLag => on_cosmos::until_solr_shows_it(corpus, sizes[0]).await,
             Part::Embedded => on_disk::against_solr(corpus, sizes).await,
             Part::Footprint => on_disk::footprint(corpus).await,
             Part::Routes => routes::run(corpus, sizes).await,
@@ -92,7 +98,7 @@ fn compare(work: &str, ours: Duration, other: &str, theirs: Duration) {
 async fn until<F: Future<Output = bool>>(pause_millis: u64, mut holds: impl FnMut() -> F) {
     let started = Instant::now();
     while !holds().await {
-        assert!(started.elapsed() < Duration::from_mins(20), "the result never came");
+        assert!(started.elapsed() < Duration::from_mins(5), "the result never came");
         tokio::time::sleep(Duration::from_millis(pause_millis)).await;
     }
 }

@@ -38,6 +38,7 @@ impl Bench {
             back_ends.with_cosmos(cosmos.clone()).with("FUNCTIONS_CUSTOMHANDLER_PORT", "0");
         let handler = Process::serve(&back_ends.settings).await;
         handler.project("p", &["public"]).await.ok();
+        handler.create("other", json!({})).await.is(201);
         let seams =
             restamp::app::Seams::open(&crate::support::app::settings(&back_ends, &[])).unwrap();
         Self { back_ends, cosmos, handler, state: State { store: seams.store, index: seams.index } }
@@ -47,7 +48,9 @@ impl Bench {
     async fn begin(&self, budget: Option<f64>) {
         *self.cosmos.switches.lock() =
             Switches { applies_items_singly: true, ..Switches::default() };
-        until(50, || async { self.handler.status().await["indexBehind"] == 0 }).await;
+        // Nothing else would tell the handler of the baseline's writes.
+        self.handler.edit("other", json!({})).await.ok();
+        until(100, || async { self.handler.status().await["indexBehind"] == 0 }).await;
         let mut switches = self.cosmos.switches.lock();
         switches.latency_per_request = Duration::from_millis(10);
         switches.latency_per_written_item = Duration::from_millis(1);
@@ -70,18 +73,22 @@ async fn deliver(handler: &Client, id: &str) {
     handler.anonymous().send("POST", "/restamp-chunks", queue_envelope(&message, 1)).await.ok();
 }
 
-pub async fn run(corpus: &Corpus, sizes: &[usize]) {
+async fn with_document(corpus: &Corpus, chunks: usize) -> Bench {
+    let bench = Bench::start(back_ends::sqlite().await).await;
+    corpus.load(&bench.handler, "d", chunks, json!({})).await;
+    bench
+}
+
+pub async fn overhead(corpus: &Corpus, sizes: &[usize]) {
     for &chunks in sizes.iter().unique() {
-        let bench = Bench::start(back_ends::sqlite().await).await;
-        corpus.load(&bench.handler, "d", chunks, json!({})).await;
-        with_no_budget(&bench, chunks).await;
-        if chunks == sizes[1] {
-            within_the_budget(&bench, chunks).await;
-            under_a_burst_of_edits(&bench, chunks).await;
-        }
+        with_no_budget(&with_document(corpus, chunks).await, chunks).await;
     }
-    many_small_documents(corpus, sizes[0]).await;
-    until_solr_shows_it(corpus, sizes[0]).await;
+}
+
+pub async fn budget(corpus: &Corpus, chunks: usize) {
+    let bench = with_document(corpus, chunks).await;
+    within_the_budget(&bench, chunks).await;
+    under_a_burst_of_edits(&bench, chunks).await;
 }
 
 async fn with_no_budget(bench: &Bench, chunks: usize) {
@@ -110,7 +117,6 @@ async fn with_no_budget(bench: &Bench, chunks: usize) {
 
 async fn within_the_budget(bench: &Bench, chunks: usize) {
     let handler = &bench.handler;
-    handler.create("other", json!({})).await.is(201);
     let write = async || {
         tokio::time::sleep(Duration::from_millis(50)).await;
         timed(async {
@@ -179,7 +185,7 @@ async fn under_a_burst_of_edits(bench: &Bench, chunks: usize) {
     );
 }
 
-async fn many_small_documents(corpus: &Corpus, chunks: usize) {
+pub async fn many_small_documents(corpus: &Corpus, chunks: usize) {
     let bench = Bench::start(back_ends::sqlite().await).await;
     let (handler, ids) =
         (&bench.handler, (0..SMALL_DOCUMENTS).map(|number| format!("d{number}")).collect_vec());
@@ -212,7 +218,7 @@ async fn many_small_documents(corpus: &Corpus, chunks: usize) {
             _ => timed(stream::iter(&ids).for_each(|id| baseline.restamp(id, "p"))).await,
         });
         assert_eq!(bench.take_counts().chunk_writes, SMALL_DOCUMENTS * chunks);
-        handler.settled().await;
+        bench.begin(None).await;
         assert_eq!(count_of_type(handler, kind).await, SMALL_DOCUMENTS * chunks);
     }
     compare("Cosmos, no RU limit, re-stamp 1,000 small documents", times[0], "baseline", times[1]);
@@ -222,7 +228,7 @@ async fn many_small_documents(corpus: &Corpus, chunks: usize) {
     let counts = bench.take_counts();
     assert_eq!(
         (&report["documents"], &report["found"]["staleChunks"], counts.chunk_writes),
-        (&json!(SMALL_DOCUMENTS), &json!(0), 0)
+        (&json!(SMALL_DOCUMENTS + 1), &json!(0), 0)
     );
     println!(
         "Cosmos, reconcile 1,000 clean documents: {} requests, start-up included",
@@ -257,7 +263,7 @@ async fn costs(bench: &Bench, documents: usize) {
     );
 }
 
-async fn until_solr_shows_it(corpus: &Corpus, chunks: usize) {
+pub async fn until_solr_shows_it(corpus: &Corpus, chunks: usize) {
     let bench =
         Bench::start(back_ends::sqlite_solr().await.with("CHUNK_RESTAMP_INLINE", "1")).await;
     for number in 0..20 {

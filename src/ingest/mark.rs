@@ -171,7 +171,6 @@ impl<'a> Hold<'a> {
             return Err(Error::NO_DOCUMENT);
         }
         dispatch::after_write(self.app, &ended).await;
-        self.app.sync.nudge();
         Ok(())
     }
 }

@@ -16,7 +16,7 @@ const UNSTATED_WAIT: Duration = Duration::from_millis(100);
 /// Two refusals this far apart measure the budget. Further apart, we may have been idle.
 const MEASURABLE: std::ops::Range<f64> = 0.2..3.0;
 /// The share of the measured budget that batches start from.
-const SHARE: f64 = 0.96;
+const SHARE: f64 = 0.97;
 /// The share grows by this times the square of the seconds since the last refusal.
 const PROBING: f64 = 0.0004;
 
@@ -47,58 +47,68 @@ pub struct Throttle {
     finished: Notify,
 }
 
+/// Each time the service refuses, the budget is known to be drained at the instant it names. What
+/// was spent between two such instants is what the budget gives in that time.
 struct State {
     in_flight: u32,
     window: f64,
-    next_start: Instant,
+    /// The next batch may start once the budget has earned it, counted from here.
+    earning_since: Instant,
     last_charge: f64,
-    /// When the service last said that the budget would be free again.
     drained_at: Option<Instant>,
-    spent_since_drained: f64,
-    /// RU per second.
-    budget: Option<f64>,
+    /// How often it has been drained.
+    period: u64,
+    /// By batches that started in the last period, and in this one.
+    spent: [f64; 2],
+    /// The last period's length, if it measures the budget.
+    seconds: Option<f64>,
 }
 
 impl State {
-    /// How long the budget takes to earn one batch.
-    fn pace(&self, now: Instant) -> Duration {
-        let (Some(budget), Some(drained_at)) = (self.budget, self.drained_at) else {
-            return Duration::ZERO;
-        };
+    fn next_start(&self, now: Instant) -> Instant {
+        let measured = self.seconds.filter(|_| self.spent[0] > 0.0).zip(self.drained_at);
+        let Some((seconds, drained_at)) = measured else { return self.earning_since };
         let calm = (now - drained_at).as_secs_f64();
-        Duration::from_secs_f64(self.last_charge / (budget * (SHARE + PROBING * calm * calm)))
+        let rate = self.spent[0] / seconds * (SHARE + PROBING * calm * calm);
+        self.earning_since + Duration::from_secs_f64(self.last_charge / rate)
     }
 
     fn refused(&mut self, wait: Duration) {
-        let now = Instant::now();
-        let free_at = now + wait;
+        let free_at = Instant::now() + wait;
         let gap = self.drained_at.map(|earlier| (free_at - earlier).as_secs_f64());
         // Refusals that come together are one event.
         if gap.is_none_or(|gap| gap >= MEASURABLE.start) {
-            let gap = gap.filter(|gap| MEASURABLE.contains(gap) && self.spent_since_drained > 0.0);
-            self.budget = gap.map(|gap| self.spent_since_drained / gap);
+            self.seconds = gap.filter(|gap| MEASURABLE.contains(gap));
             self.drained_at = Some(free_at);
-            self.spent_since_drained = 0.0;
+            self.period += 1;
+            self.spent = [self.spent[1], 0.0];
             self.window = (self.window / 2.0).max(1.0);
         }
-        // Earning a batch before sending it leaves room for single-row requests.
-        self.next_start = self.next_start.max(free_at + self.pace(now).max(wait / 8));
+        // A little late, so that the single-row requests that were refused go first.
+        self.earning_since = self.earning_since.max(free_at + wait / 8);
     }
 
-    fn landed(&mut self, charge: f64) {
+    fn landed(&mut self, started_in: u64, charge: f64) {
         self.last_charge = charge;
-        self.spent_since_drained += charge;
+        match self.period - started_in {
+            0 => self.spent[1] += charge,
+            1 => self.spent[0] += charge,
+            _ => {}
+        }
         let step = if self.drained_at.is_some() { 1.0 / self.window } else { 1.0 };
         self.window = (self.window + step).min(MAX_WINDOW);
     }
 }
 
-struct Slot<'a>(&'a Throttle);
+struct Slot<'a> {
+    throttle: &'a Throttle,
+    period: u64,
+}
 
 impl Drop for Slot<'_> {
     fn drop(&mut self) {
-        self.0.state.lock().in_flight -= 1;
-        self.0.finished.notify_one();
+        self.throttle.state.lock().in_flight -= 1;
+        self.throttle.finished.notify_one();
     }
 }
 
@@ -107,11 +117,12 @@ impl Throttle {
         let state = State {
             in_flight: 0,
             window: FIRST_WINDOW,
-            next_start: Instant::now(),
+            earning_since: Instant::now(),
             last_charge: 0.0,
             drained_at: None,
-            spent_since_drained: 0.0,
-            budget: None,
+            period: 0,
+            spent: [0.0; 2],
+            seconds: None,
         };
         Self {
             patience,
@@ -142,12 +153,11 @@ impl Throttle {
     pub async fn bulk<F: Future<Output = Attempt>>(&self, send: impl Fn() -> F) -> Result<()> {
         let give_up = Instant::now() + self.patience;
         loop {
-            let _slot =
-                timeout_at(give_up, self.slot()).await.map_err(|_| StoreError::Throttled)?;
+            let slot = timeout_at(give_up, self.slot()).await.map_err(|_| StoreError::Throttled)?;
             match send().await {
                 Attempt::Landed { charge } => {
                     charge::add(charge);
-                    self.state.lock().landed(charge);
+                    self.state.lock().landed(slot.period, charge);
                     return Ok(());
                 }
                 Attempt::Throttled(wait) => self.state.lock().refused(wait),
@@ -164,12 +174,12 @@ impl Throttle {
                 let mut state = self.state.lock();
                 if f64::from(state.in_flight + 1) > state.window {
                     None
-                } else if now < state.next_start {
-                    Some(state.next_start)
+                } else if now < state.next_start(now) {
+                    Some(state.next_start(now))
                 } else {
                     state.in_flight += 1;
-                    state.next_start = now + state.pace(now);
-                    return Slot(self);
+                    state.earning_since = now;
+                    return Slot { throttle: self, period: state.period };
                 }
             };
             match not_before {
