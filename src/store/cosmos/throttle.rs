@@ -13,12 +13,14 @@ use crate::store::{Result, StoreError, charge};
 const FIRST_WINDOW: f64 = 16.0;
 const MAX_WINDOW: f64 = 32.0;
 const UNSTATED_WAIT: Duration = Duration::from_millis(100);
-/// Two refusals this far apart measure the budget. Further apart, we may have been idle.
-const MEASURABLE: std::ops::Range<f64> = 0.2..3.0;
+/// Refusals that are closer than this are one event.
+const SHORTEST_PERIOD: Duration = Duration::from_millis(200);
+/// The service saves up about this much of an unused budget. After a longer pause some is lost.
+const SAVED_UP: Duration = Duration::from_secs(1);
 /// The share of the measured budget that batches start from.
-const SHARE: f64 = 0.97;
+const SHARE: f64 = 0.95;
 /// The share grows by this times the square of the seconds since the last refusal.
-const PROBING: f64 = 0.0004;
+const PROBING: f64 = 0.0002;
 
 pub enum Attempt {
     Landed { charge: f64 },
@@ -62,6 +64,8 @@ struct State {
     spent: [f64; 2],
     /// The last period's length, if it measures the budget.
     seconds: Option<f64>,
+    /// Whether batches left some of this period's budget unused.
+    has_paused: bool,
 }
 
 impl State {
@@ -75,10 +79,10 @@ impl State {
 
     fn refused(&mut self, wait: Duration) {
         let free_at = Instant::now() + wait;
-        let gap = self.drained_at.map(|earlier| (free_at - earlier).as_secs_f64());
-        // Refusals that come together are one event.
-        if gap.is_none_or(|gap| gap >= MEASURABLE.start) {
-            self.seconds = gap.filter(|gap| MEASURABLE.contains(gap));
+        let gap = self.drained_at.map(|earlier| free_at - earlier);
+        if gap.is_none_or(|gap| gap >= SHORTEST_PERIOD) {
+            let has_paused = std::mem::take(&mut self.has_paused);
+            self.seconds = gap.filter(|_| !has_paused).map(|gap| gap.as_secs_f64());
             self.drained_at = Some(free_at);
             self.period += 1;
             self.spent = [self.spent[1], 0.0];
@@ -123,6 +127,7 @@ impl Throttle {
             period: 0,
             spent: [0.0; 2],
             seconds: None,
+            has_paused: false,
         };
         Self {
             patience,
@@ -177,6 +182,7 @@ impl Throttle {
                 } else if now < state.next_start(now) {
                     Some(state.next_start(now))
                 } else {
+                    state.has_paused |= now - state.next_start(now) > SAVED_UP;
                     state.in_flight += 1;
                     state.earning_since = now;
                     return Slot { throttle: self, period: state.period };

@@ -73,6 +73,7 @@ pub struct CosmosStandIn {
     pub counts: Mutex<Counts>,
     emulator: Emulator,
     budget: Mutex<Budget>,
+    batches: tokio::sync::Mutex<()>,
     first_answers: Mutex<HashMap<String, Reply>>,
 }
 
@@ -97,6 +98,7 @@ impl CosmosStandIn {
             switches: Mutex::default(),
             counts: Mutex::default(),
             budget: Mutex::new(Budget::new()),
+            batches: tokio::sync::Mutex::default(),
             first_answers: Mutex::default(),
         });
         let router = Router::new()
@@ -132,6 +134,8 @@ impl CosmosStandIn {
                 None => reply,
             };
         }
+        // Each batch is charged before the next is let in, as on one partition of the service.
+        let turn = if kind == Kind::Batch { Some(self.batches.lock().await) } else { None };
         let refusal =
             switches.request_units_per_second.and_then(|rate| self.budget.lock().wait(rate));
         if let Some(wait) = refusal {
@@ -163,6 +167,7 @@ impl CosmosStandIn {
             counts.request_units += charge;
             counts.chunk_writes += if call.path.contains("/colls/chunks/") { written } else { 0 };
         }
+        drop(turn);
         pause(switches.latency_per_written_item * u32::try_from(written).expect("at most 100"))
             .await;
         reply.with("x-ms-request-charge", charge)
