@@ -6,7 +6,6 @@
 mod support;
 
 mod access;
-mod azure;
 mod bad_input;
 mod chunker;
 mod commands;
@@ -20,6 +19,7 @@ mod kills;
 mod pushes;
 mod races;
 mod reconciles;
+mod remote;
 mod searches;
 mod simulation;
 mod store_contract;

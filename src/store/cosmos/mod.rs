@@ -27,8 +27,8 @@ use crate::model::layout::Dataset;
 use crate::model::row::{Partition, Row, check_id};
 use crate::model::time::Bound;
 
-/// A query's text and parameters may not pass 512 KB.
-const IDS_PER_QUERY: usize = 1_000;
+/// Keeps each query well within its time limit.
+const IDS_PER_QUERY: usize = 100;
 
 pub struct Cosmos {
     client: Client,

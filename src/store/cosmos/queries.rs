@@ -74,7 +74,7 @@ pub fn stray_owners(span: &Span, known: &[String]) -> Sql {
     if let Some(through) = &span.through {
         tests.push(format!("c.documentId <= {}", sql.bind(through.as_str())));
     }
-    tests.push(format!("NOT ({})", sql.among("documentId", known)));
+    tests.push(format!("NOT ARRAY_CONTAINS({}, c.documentId)", sql.bind(known)));
     let tests = tests.join(" AND ");
     sql.with_text(format!("SELECT TOP 1000 VALUE c.documentId FROM c WHERE {tests}"))
 }
