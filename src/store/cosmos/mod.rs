@@ -120,7 +120,8 @@ impl Store for Cosmos {
             _ => None,
         });
         let scope = partition.map_or_else(FeedScope::full_container, FeedScope::partition);
-        self.client.query(table.name(), queries::select(conditions, limit), scope).await
+        let query = queries::select(table.partition_field(), conditions, limit);
+        self.client.query(table.name(), query, scope).await
     }
 
     async fn put(&self, table: Table, row: &Row) -> Result<String> {
@@ -163,7 +164,8 @@ impl Store for Cosmos {
     }
 
     async fn chunks(&self, document: &str, ids: &[String]) -> Result<Vec<Row>> {
-        let query = |ids: &[String]| queries::select(&[Condition::Ids(ids.to_vec())], None);
+        let query =
+            |ids: &[String]| queries::select("documentId", &[Condition::Ids(ids.to_vec())], None);
         self.by_ids(CHUNKS, &FeedScope::partition(document.to_owned()), ids, query).await
     }
 

@@ -19,6 +19,11 @@ impl Sql {
         name
     }
 
+    /// The SDK turns `IN` on the partition key into one request for each value.
+    fn among_partitions(&mut self, field: &str, values: &[String]) -> String {
+        format!("ARRAY_CONTAINS({}, c.{field})", self.bind(values))
+    }
+
     fn among(&mut self, field: &str, values: &[String]) -> String {
         if values.is_empty() {
             return "false".into();
@@ -33,10 +38,11 @@ impl Sql {
     }
 }
 
-pub fn select(conditions: &[Condition], limit: Option<usize>) -> Sql {
+pub fn select(partition_field: &str, conditions: &[Condition], limit: Option<usize>) -> Sql {
     let mut sql = Sql::default();
     let mut tests = conditions.iter().filter_map(|condition| {
         Some(match condition {
+            Condition::Ids(ids) if partition_field == "id" => sql.among_partitions("id", ids),
             Condition::Ids(ids) => sql.among("id", ids),
             Condition::IdAfter(id) => format!("c.id > {}", sql.bind(id.as_str())),
             // The request's scope says it, for the null and the absent key too.
@@ -64,7 +70,7 @@ pub fn heads(documents: &[String], columns: &[String]) -> Sql {
     let mut sql = Sql::default();
     // Quoted, because a declared field may be named like a keyword.
     let columns = columns.iter().map(|name| format!("'{name}': c['{name}']")).join(", ");
-    let owned = sql.among("documentId", documents);
+    let owned = sql.among_partitions("documentId", documents);
     sql.with_text(format!("SELECT VALUE {{{columns}}} FROM c WHERE {owned}"))
 }
 
@@ -74,7 +80,7 @@ pub fn stray_owners(span: &Span, known: &[String]) -> Sql {
     if let Some(through) = &span.through {
         tests.push(format!("c.documentId <= {}", sql.bind(through.as_str())));
     }
-    tests.push(format!("NOT ARRAY_CONTAINS({}, c.documentId)", sql.bind(known)));
+    tests.push(format!("NOT {}", sql.among_partitions("documentId", known)));
     let tests = tests.join(" AND ");
     sql.with_text(format!("SELECT TOP 1000 VALUE c.documentId FROM c WHERE {tests}"))
 }

@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use itertools::Itertools;
-use restamp::store::ChunkWrite;
 use restamp::store::cosmos::containers;
+use restamp::store::{ChunkWrite, Condition, Table};
 
 use super::{identity_endpoint, oracle, problems};
 use crate::support::cosmos::{self, CosmosStandIn};
@@ -53,6 +53,18 @@ async fn a_restamp_is_one_guarded_batch_per_100_chunks_and_carries_no_text() {
         "{logged} {}",
         counts.request_units
     );
+}
+
+#[tokio::test]
+async fn many_partitions_are_read_in_one_query() {
+    let (t, cosmos) = on_cosmos().await;
+    let (store, ids) =
+        (&t.state().store, (0..80).map(|number| format!("id{number}")).collect_vec());
+    let before = cosmos.counts.lock().requests;
+    store.chunk_heads(&ids, &["id".into()]).await.unwrap();
+    store.select(Table::Projects, &[Condition::Ids(ids)], None).await.unwrap();
+    let requests = cosmos.counts.lock().requests - before;
+    assert!(requests < 10, "{requests} requests");
 }
 
 #[tokio::test]
